@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { duration } from '../yaml/duration.ts';
+import { size } from './units.ts';
+
+const count = z.int().positive();
+/** Node's timers overflow past 2^31 ms. */
+const wait = duration.refine((ms) => ms > 0 && ms < 2 ** 31, 'Write a duration between 1ms and 24d');
+const cap = (perUser: number, total: number) =>
+  z.strictObject({ perUser: count.default(perUser), total: count.default(total) });
+
+export const limitsSchema = z
+  .strictObject({
+    requestBody: size.prefault('8MiB'),
+    upstreamMessage: size.prefault('64MiB'),
+    jsonDepth: count.max(2000).default(128),
+    state: size.prefault('256KiB').describe("One conversation's state, and one user's."),
+    upstreamSilence: wait.prefault('10m'),
+    busyAfter: wait.prefault('30s').describe('How long a call waits for its turn in a conversation.'),
+    unsettledFor: wait.prefault('5m').describe('How long a tool is refused after an unknown outcome.'),
+    answerWithin: wait.prefault('10m').describe('How long a client has to answer an elicitation or other request.'),
+    keepAlive: wait.prefault('15s').describe('The time between comments on a silent stream.'),
+    shutdown: wait.prefault('25s').describe('How long calls in flight may take to finish after SIGTERM.'),
+    sessions: cap(10_000, 1_000_000)
+      .extend({ idle: duration.prefault('7d') })
+      .prefault({}),
+    requests: cap(1000, 4000).prefault({}).describe('Requests in flight in one replica, waiting calls included.'),
+    streams: cap(1000, 20_000)
+      .extend({ idle: wait.prefault('1h') })
+      .prefault({}),
+    processes: cap(8, 64)
+      .extend({ idle: wait.prefault('10m') })
+      .prefault({}),
+  })
+  .prefault({});
+
+export type Limits = z.output<typeof limitsSchema>;

@@ -1,0 +1,108 @@
+import { randomUUID } from 'node:crypto';
+
+export type JsonObject = { [key: string]: unknown };
+
+/** Stands for raw text while the native parser or serialiser runs. Random, so that no input can forge it. */
+const MARK = randomUUID();
+let rawTexts: string[] | undefined;
+
+/** JSON text that `stringifyJson` writes as it is. */
+export class RawJson {
+  readonly text: string;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+
+  toJSON(): unknown {
+    if (!rawTexts) return JSON.parse(this.text);
+    rawTexts.push(this.text);
+    return MARK;
+  }
+}
+
+/** A number whose digits a double would change, such as 9007199254740993. */
+export class ExactNumber extends RawJson {}
+
+export class JsonTooDeep extends Error {}
+
+export const isObject = (value: unknown): value is JsonObject =>
+  typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof RawJson);
+
+/** `JSON.parse`, but long numbers keep their digits. Throws `SyntaxError`, or `JsonTooDeep` past `maxDepth`. */
+export function parseJson(text: string, maxDepth = Number.POSITIVE_INFINITY): unknown {
+  const spans = findLongNumbers(text, maxDepth);
+  const plain: unknown = JSON.parse(text);
+  if (spans.length === 0) return plain;
+
+  let marked = '';
+  let done = 0;
+  for (const [start, end] of spans) {
+    marked += `${text.slice(done, start)}"${MARK}${text.slice(start, end)}"`;
+    done = end;
+  }
+  return JSON.parse(marked + text.slice(done), (_key, value: unknown) =>
+    typeof value === 'string' && value.startsWith(MARK) ? new ExactNumber(value.slice(MARK.length)) : value,
+  );
+}
+
+/** `JSON.stringify` that writes `RawJson` and `ExactNumber` as their text. */
+export function stringifyJson(value: unknown, replacer?: (key: string, value: unknown) => unknown): string {
+  const texts: string[] = [];
+  rawTexts = texts;
+  try {
+    const json = JSON.stringify(value, replacer);
+    if (texts.length === 0) return json;
+    return json.split(`"${MARK}"`).reduce((whole, part, index) => whole + texts[index - 1] + part);
+  } finally {
+    rawTexts = undefined;
+  }
+}
+
+/** The same text for equal values, whatever the order of their keys. */
+export const canonicalJson = (value: unknown): string =>
+  stringifyJson(value, (_key, item) =>
+    isObject(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+
+const [QUOTE, BACKSLASH, MINUS, ZERO, NINE, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [
+  34, 92, 45, 48, 57, 91, 93, 123, 125,
+] as const;
+const NUMBER_TAIL = /[\d.eE+-]*/y;
+const SHORT_NUMBER = /^[\d.-]{1,15}([eE][+-]?\d{1,2})?$/;
+
+/** One pass over the text outside strings, which also enforces the depth limit before anything recurses. */
+function findLongNumbers(text: string, maxDepth: number): [start: number, end: number][] {
+  const spans: [number, number][] = [];
+  let depth = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = endOfString(text, at);
+    else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth--;
+    else if (code === OPEN_LIST || code === OPEN_OBJECT) {
+      if (++depth > maxDepth) throw new JsonTooDeep(`JSON is nested more than ${maxDepth} deep (limits.jsonDepth)`);
+    } else if (code === MINUS || (code >= ZERO && code <= NINE)) {
+      NUMBER_TAIL.lastIndex = at;
+      NUMBER_TAIL.test(text);
+      const end = NUMBER_TAIL.lastIndex;
+      if (end - at > 4 && !survivesDouble(text.slice(at, end))) spans.push([at, end]);
+      at = end - 1;
+    }
+  }
+  return spans;
+}
+
+function survivesDouble(digits: string): boolean {
+  if (SHORT_NUMBER.test(digits)) return true;
+  const value = Number(digits);
+  return Math.abs(value) <= Number.MAX_SAFE_INTEGER && String(value) === digits;
+}
+
+function endOfString(text: string, opening: number): number {
+  for (let at = text.indexOf('"', opening + 1); at !== -1; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
+}

@@ -1,0 +1,158 @@
+import type { JsonObject } from '../mcp/json.ts';
+
+export const REASONS = [
+  'unknown_tool',
+  'not_granted',
+  'role',
+  'scope',
+  'step',
+  'condition',
+  'arguments',
+  'limit',
+  'confirmation',
+  'approval',
+  'changed_definition',
+  'busy',
+  'unsettled',
+  'unavailable',
+  'policy_error',
+] as const;
+export type Reason = (typeof REASONS)[number];
+
+export interface User {
+  id: string;
+  roles: string[];
+  scopes: string[];
+  claims: JsonObject;
+  /** The caller sent no token, to a policy that allows it. */
+  anonymous?: boolean;
+}
+
+export interface Conversation {
+  id: string;
+  source: 'client' | 'session' | 'user';
+}
+
+/** What a decision is about. Names are the upstream's own; an action has no upstream. */
+export type Target =
+  | { kind: 'tool'; name: string; upstream?: string; annotations?: JsonObject; inputSchema?: JsonObject }
+  | { kind: 'prompt'; name: string; upstream: string }
+  | { kind: 'resource'; uri: string };
+
+/**
+ * What is remembered, in its stored form: JSON that only `policy/` interprets. It holds just what was ever set, so a
+ * new conversation is `{}`. It is never changed in place.
+ */
+export interface Memory {
+  step?: string;
+  state?: JsonObject;
+  userState?: JsonObject;
+}
+
+export interface FactRequest {
+  /** The same for the same fact with the same arguments. */
+  key: string;
+  name: string;
+  source: { tool: string; upstream?: string; args: JsonObject } | { resource: string };
+  refreshMs: number;
+}
+
+/** The upstream's result, error results included; or why there is none; or a value that a policy test gives. */
+export type FactReading = { result: JsonObject } | { unavailable: string } | { value: unknown };
+
+/** Everything that a decision may read, besides the call's arguments. */
+export interface Situation {
+  user: User;
+  conversation: Conversation;
+  memory: Memory;
+  /** Milliseconds since 1970. */
+  now: number;
+  fact(request: FactRequest): FactReading | undefined;
+}
+
+/** The answer depends on facts that `Situation.fact` did not have. Read them and ask again. */
+export interface NeedsFacts {
+  kind: 'needs';
+  facts: FactRequest[];
+}
+
+export interface RuleRef {
+  /** The rule's `id`, or else its place, as `rules[2]`. */
+  id: string;
+  line: number;
+}
+
+export interface Refusal {
+  kind: 'refusal';
+  reason: Reason;
+  /** For the model: why, and what to do next. */
+  message: string;
+  /** The caller must not learn that the target exists. */
+  hidden?: boolean;
+  /** Signing in, or a token with these scopes, may cure it. */
+  challenge?: { scopes: string[] };
+  rule?: RuleRef;
+  /** For the audit record: what failed. Never holds an argument's value. */
+  detail?: string;
+}
+
+/** What one call adds to one limit's tally. */
+export interface Charge {
+  rule: RuleRef;
+  /** Whose tally: the user's, the conversation's, or the one that all users share for this value. */
+  by: 'user' | 'conversation' | { value: string };
+  /** Exact decimals. */
+  amount: string;
+  max: string;
+  windowMs: number;
+  /** A call that definitely failed is given back. */
+  refundable: boolean;
+  /** False where the rule is only being tried out. */
+  enforce: boolean;
+  message?: string;
+}
+
+/** What a limit has counted, oldest first. Bounded in length. */
+export type Tally = [time: number, amount: string][];
+
+/** A person's word that a call needs. */
+export interface Consent {
+  kind: 'confirm' | 'approve';
+  rule: RuleRef;
+  text: string;
+  /** For an approval: the approver needs one of these. */
+  roles?: string[];
+}
+
+export interface Permit {
+  kind: 'permit';
+  /** The arguments that were judged, with those that the policy injects. `undefined` if there are none. */
+  args: JsonObject | undefined;
+  charges: Charge[];
+  consents: Consent[];
+  /** What rules with `enforce: false` would have refused. */
+  waived: Refusal[];
+}
+
+export type Decision = Permit | Refusal | NeedsFacts;
+
+/** Parts of `memory` that no effect changed are the same objects as before. */
+export type EffectsResult = { kind: 'applied'; memory: Memory } | Refusal | NeedsFacts;
+
+/** Which of a lister's plans a caller sees. Equal listings are the same object, so callers can cache by it. */
+export interface Listing {
+  kind: 'listing';
+  /** Ascending indexes into the lister's plans. */
+  visible: number[];
+  /** The current step, in a `live` listing of a policy with steps. */
+  step?: string;
+  /** Tools of this step that a rule with a `message` holds back. */
+  heldBack: { index: number; message: string }[];
+}
+
+export interface Lister {
+  /** What could be called now, leaving aside conditions that read arguments. */
+  live(situation: Situation): Listing | NeedsFacts;
+  /** What this user could call in some step and state. */
+  stable(user: User): Listing;
+}

@@ -1,0 +1,77 @@
+import type { Logger } from 'pino';
+import type { JsonObject } from '../mcp/json.ts';
+import type { Conversation, Reason } from '../policy/types.ts';
+
+export type { Logger };
+
+/** One decision: one audit line. */
+export interface DecisionRecord {
+  id: string;
+  /** Milliseconds since 1970; ISO 8601 in the audit. */
+  time: number;
+  policy: string;
+  revision: string;
+  user: string;
+  issuer: string;
+  conversation: string;
+  conversationSource: Conversation['source'];
+  client?: string;
+  /** An MCP method, or an operator's or approver's act such as `state/set`. */
+  method: string;
+  /** The tool, prompt or URI, as the client named it. */
+  tool?: string;
+  /** Whether `tool` is a tool or prompt of a catalog or of the policy, and so may label a metric. Not written. */
+  known?: boolean;
+  upstream?: string;
+  step?: string;
+  /** The step that the call led to, if another. */
+  nextStep?: string;
+  /** `would_refuse`: a rule or policy with `enforce: false` let it through. */
+  outcome: 'allowed' | 'refused' | 'would_refuse';
+  reason?: Reason;
+  rule?: string;
+  line?: number;
+  detail?: string;
+  /** How a call that was let through ended. */
+  result?: 'ok' | 'error' | 'input_required' | 'cancelled' | 'not_sent' | 'unknown';
+  /** All arguments. Only those named in `audit.arguments` leave the process or are kept. */
+  args?: JsonObject;
+  durationMs: number;
+  upstreamMs?: number;
+  traceId?: string;
+}
+
+export interface Span {
+  traceId: string;
+  /** `traceparent` and `tracestate` for the upstream. */
+  carrier: Record<string, string>;
+  end(record: DecisionRecord): void;
+}
+
+/** What the gauges read when they are scraped. */
+export interface Readings {
+  policies: { name: string; revision: string }[];
+  upstreams: { name: string; up: boolean }[];
+  storeUp: boolean;
+  openStreams: number;
+}
+
+export interface Telemetry {
+  log: Logger;
+  /** Writes the audit line and counts it. Never blocks or throws. */
+  decided(record: DecisionRecord): void;
+  listed(policy: string, step: string | undefined, visible: number, hidden: number): void;
+  /** A request that was turned away before any decision. */
+  rejected(cause: 'host' | 'origin' | 'token' | 'size' | 'malformed' | 'session' | 'overload'): void;
+  reloaded(ok: boolean): void;
+  /** Continues the caller's trace. Without an exporter it passes a valid `traceparent` on, or returns `undefined`. */
+  startSpan(method: string, traceparent: unknown, tracestate: unknown): Span | undefined;
+  /** Calls `listener` with each decision as the audit has it, until the returned function is called. */
+  follow(listener: (line: JsonObject) => void): () => void;
+  /** The latest decisions of this replica as the audit has them, oldest first. */
+  recent(): JsonObject[];
+  /** The Prometheus exposition. */
+  metrics(readings: Readings): Promise<{ contentType: string; text: string }>;
+  /** Flushes the audit and the traces. */
+  close(): Promise<void>;
+}
