@@ -11,15 +11,15 @@ export interface ConsentCall {
   permit: Permit;
   /** Whether the client can show the user a form. */
   canElicit: boolean;
-  /** The user has just accepted that form, for this very call. */
-  confirmed: boolean;
+  /** The `form` that the user has just accepted, for this very call. It counts only if it is still what would be asked. */
+  confirmed?: string;
 }
 
 export type ConsentStatus =
   /** `spend` uses the agreement up, just before forwarding. It is true for one caller only. */
   | { kind: 'given'; spend(): Promise<boolean> }
-  /** Show the user a form with this text, and ask again with `confirmed`. */
-  | { kind: 'elicit'; message: string }
+  /** Show the user a form with this text, and ask again with `form`, a short digest, as `confirmed`. */
+  | { kind: 'elicit'; message: string; form: string }
   /** Someone has yet to answer on the page, whose link is in the message, or has said no. */
   | Refusal;
 

@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { duration } from '../yaml/duration.ts';
+import { size } from './units.ts';
+
+const count = z.int().positive();
+const filled = z.string().min(1);
+
+/** What the sign-in's safety rests on, and so only the gateway may send. */
+const OWN_PARAMETERS = /^(client_id|redirect_uri|response_(type|mode)|scope|state|nonce|code_challenge(_method)?)$/;
+
+const webhookSchema = z.strictObject({
+  url: z
+    .url({ protocol: /^https?$/, error: 'Write an http:// or https:// URL', abort: true })
+    .refine((url) => !/^[^/]*\/\/[^/?#]*@/.test(url), 'Put the credentials in "headers", not in the URL'),
+  headers: z
+    .record(
+      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
+      z.string().regex(/^[\t\x20-\x7e]*$/, 'A header holds one line of ASCII text'),
+    )
+    .optional(),
+  secret: filled.optional().describe('Signs each body: Toolgate-Signature is sha256= and its HMAC in hexadecimal.'),
+});
+
+export const approvalsSchema = z
+  .strictObject({
+    clientId: filled.describe('The OpenID Connect client. Its redirect URI is PUBLIC_URL/approvals/callback.'),
+    clientSecret: filled.optional(),
+    issuer: filled.optional().describe('Which issuer of "auth" people sign in at, if it has several.'),
+    scopes: z
+      .union([filled.transform((text) => text.split(' ')), z.array(filled)])
+      .default(['openid', 'profile', 'email']),
+    parameters: z
+      .record(z.string(), z.string())
+      .refine(
+        (parameters) => !Object.keys(parameters).some((name) => OWN_PARAMETERS.test(name)),
+        'The gateway sets client_id, redirect_uri, response_type, response_mode, scope, state, nonce and code_challenge',
+      )
+      .optional()
+      .describe('More parameters of the authorization request, such as audience or prompt.'),
+    expires: duration
+      .refine((ms) => ms > 0 && ms <= 365 * 86_400_000, 'Write a duration between 1ms and 365d')
+      .prefault('1h')
+      .describe('How long a request waits for an answer, and how long an answer lasts.'),
+    pending: z.strictObject({ perUser: count.default(20), total: count.default(1000) }).prefault({}),
+    argumentSize: size.prefault('256KiB').describe('The largest arguments that are kept for a person to read.'),
+    webhook: webhookSchema.optional().describe('Is told when a call begins to wait for an approver.'),
+  })
+  .describe('The pages where people confirm and approve calls.');
+
+export type ApprovalsConfig = z.output<typeof approvalsSchema>;
+export type WebhookConfig = z.output<typeof webhookSchema>;
