@@ -1,0 +1,2 @@
+export { startHome } from './home.ts';
+export { startShop } from './shop.ts';
