@@ -34,3 +34,5 @@ export interface Store {
   healthy(): boolean;
   close(): Promise<void>;
 }
+
+export const onlyChecks = ({ expected, value, ttlMs }: Write): boolean => value === expected && ttlMs === undefined;
