@@ -1,6 +1,19 @@
+import type { Config } from '../../config/schema.ts';
 import type { Identity } from '../../identity/types.ts';
 import type { Policy } from '../../policy/index.ts';
 import type { Permit, Refusal, Situation, Target } from '../../policy/types.ts';
+import type { Store } from '../../store/store.ts';
+import type { Telemetry } from '../../telemetry/types.ts';
+
+export interface ConsentsOptions {
+  store: Store;
+  telemetry: Telemetry;
+  publicUrl: string;
+  /** The configuration now in force. */
+  config(): Config;
+  /** The policy of this name now in force. */
+  policy(name: string): Policy | undefined;
+}
 
 /** A call that the rules permit once people have agreed to it. */
 export interface ConsentCall {

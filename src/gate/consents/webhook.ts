@@ -1,0 +1,60 @@
+import { createHmac, randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { request as send } from 'undici';
+import type { WebhookConfig } from '../../config/approvals.ts';
+import type { Logger } from '../../telemetry/types.ts';
+import { awaitedRoles, type ConsentRequest, nameOf, openQuestions, upstreamOf } from './request.ts';
+
+const RETRY_AFTER_MS = [1000, 5000, 25_000];
+const TIMEOUT_MS = 10_000;
+
+/** It holds no argument values, and so not the rules' texts either, which may quote them. */
+function eventOf(request: ConsentRequest, url: string) {
+  const { target } = request;
+  const tool = target.kind === 'resource' ? undefined : nameOf(target);
+  return {
+    type: 'approval.requested',
+    id: randomUUID(),
+    time: new Date().toISOString(),
+    text: `A call in ${request.policy} waits for approval: ${url}`,
+    url,
+    policy: request.policy,
+    upstream: upstreamOf(target),
+    tool,
+    user: request.situation.user.id,
+    rules: openQuestions(request).map(({ rule }) => rule.id),
+    roles: awaitedRoles(request),
+    expires: new Date(request.expiresAt).toISOString(),
+  };
+}
+
+/** Resolves to what went wrong, if anything did, in words that never quote the URL: it may be a secret. */
+async function post({ url, headers, secret }: WebhookConfig, body: string): Promise<string | undefined> {
+  const signature = secret && `sha256=${createHmac('sha256', secret).update(body).digest('hex')}`;
+  try {
+    const response = await send(url, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json', ...headers, 'toolgate-signature': signature },
+      body,
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    await response.body.dump();
+    return response.statusCode < 300 ? undefined : `HTTP ${response.statusCode}`;
+  } catch (error) {
+    const { code, name } = error as NodeJS.ErrnoException;
+    return typeof code === 'string' ? code : name;
+  }
+}
+
+/** Tells the webhook that a request waits for approvers. Never rejects, and its pauses keep no process alive. */
+export async function announce(webhook: WebhookConfig, request: ConsentRequest, url: string, log: Logger) {
+  const body = JSON.stringify(eventOf(request, url));
+  let failure = await post(webhook, body);
+  for (const pause of RETRY_AFTER_MS) {
+    if (!failure) return;
+    log.warn({ request: request.id, failure }, 'The approvals webhook failed, and will be tried again');
+    await sleep(pause, undefined, { ref: false });
+    failure = await post(webhook, body);
+  }
+  if (failure) log.error({ request: request.id, failure }, 'The approvals webhook was not delivered');
+}
