@@ -1,0 +1,60 @@
+import { z } from 'zod';
+import { compileRoles } from '../identity/expressions.ts';
+import { isSecureUrl } from '../identity/request-json.ts';
+
+const SECURE = 'Write an https:// URL; http:// is allowed only on loopback';
+
+/** Where keys come from or secrets go to. */
+export const secureUrl = z.string().refine(isSecureUrl, SECURE);
+
+const oneOrMore = (item: z.ZodString) => z.union([item.transform((one) => [one]), z.array(item).min(1)]);
+
+export const scopeList = oneOrMore(
+  z.string().regex(/^[!#-[\]-~]+$/, 'A scope is ASCII without spaces or quotes; write several as a list'),
+);
+
+/** Text that `compile` accepts. What it throws becomes the load error. */
+export const expression = (compile: (source: string) => unknown) =>
+  z.string().superRefine((source, context) => {
+    try {
+      compile(source);
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: (error as Error).message });
+    }
+  });
+
+export const isUrl = (location: string): boolean => location.includes('://');
+
+const issuerSchema = z.strictObject({
+  issuer: secureUrl.describe("Exactly as in the tokens' iss claim."),
+  audience: oneOrMore(z.string().min(1)).optional().describe("Default: the endpoint's public URL."),
+  jwks: z
+    .string()
+    .min(1)
+    .refine((location) => !isUrl(location) || isSecureUrl(location), SECURE)
+    .optional()
+    .describe('A URL or a file. Default: discovered from the issuer.'),
+  roles: expression(compileRoles).default('claims.roles').describe('An expression over claims.'),
+  scopes: scopeList.optional().describe('What clients ask for whenever they sign in.'),
+  scopePrefix: z.string().optional().describe('Put before each scope of a token, where the issuer leaves it out.'),
+});
+
+export type Issuer = z.output<typeof issuerSchema>;
+
+const issuerList = z
+  .array(issuerSchema)
+  .min(1)
+  .superRefine((issuers, context) => {
+    issuers.forEach(({ issuer }, index) => {
+      if (issuers.findIndex((other) => other.issuer === issuer) === index) return;
+      const message = 'This issuer is given twice. Give it once, with a list as its audience';
+      context.addIssue({ code: 'custom', path: [index, 'issuer'], message });
+    });
+  });
+
+export const authSchema = z.union(
+  [z.literal('none'), issuerSchema.transform((issuer) => [issuer]), issuerList],
+  'Write an issuer, such as { issuer: "https://login.example.com" }, a list of them, or the word none',
+);
+
+export type AuthConfig = z.output<typeof authSchema>;

@@ -1,0 +1,36 @@
+import type { Issuer } from '../config/auth.ts';
+import type { Authenticator } from './types.ts';
+
+/** RFC 6750 allows neither quotes, backslashes nor anything beyond printable ASCII in these values. */
+const quoted = (value: string): string => `"${value.replace(/[^ !#-[\]-~]/g, '?')}"`;
+
+function metadataUrl(resource: string): string {
+  const { origin, pathname } = new URL(resource);
+  return `${origin}/.well-known/oauth-protected-resource${pathname === '/' ? '' : pathname}`;
+}
+
+/** What tells a client where and how to sign in. */
+export function createDiscovery(issuers: Issuer[]): Pick<Authenticator, 'challenge' | 'metadata'> {
+  const always = issuers.flatMap(({ scopes = [] }) => scopes);
+  const withAlways = (scopes: string[]): string[] => [...new Set([...always, ...scopes])];
+  return {
+    challenge(resource, { error, description, scopes = [] }) {
+      const parameters = Object.entries({
+        resource_metadata: metadataUrl(resource),
+        scope: withAlways(scopes).join(' '),
+        error,
+        error_description: description,
+      });
+      return `Bearer ${parameters.flatMap(([name, value]) => (value ? `${name}=${quoted(value)}` : [])).join(', ')}`;
+    },
+    metadata(resource, scopes) {
+      const supported = withAlways(scopes);
+      return {
+        resource,
+        authorization_servers: issuers.map(({ issuer }) => issuer),
+        bearer_methods_supported: ['header'],
+        ...(supported.length > 0 && { scopes_supported: supported }),
+      };
+    },
+  };
+}

@@ -1,0 +1,38 @@
+import type { Issuer } from '../config/auth.ts';
+import type { JsonObject } from '../mcp/json.ts';
+import { digest } from '../store/records.ts';
+import type { Logger } from '../telemetry/types.ts';
+import { compileRoles } from './expressions.ts';
+import { createKeyRing, type KeyRing } from './key-ring.ts';
+import { keySource } from './key-sources.ts';
+import type { Identity, Rejection } from './types.ts';
+import { invalid } from './verify.ts';
+
+export interface TrustedIssuer {
+  audience?: string[];
+  ring: KeyRing;
+  /** The user that verified claims describe. */
+  identify(claims: JsonObject): Identity | Rejection;
+}
+
+export function trustIssuer(config: Issuer, folder: string, log: Logger): TrustedIssuer {
+  const { issuer, audience, scopePrefix = '' } = config;
+  const rolesIn = compileRoles(config.roles);
+  return {
+    audience,
+    ring: createKeyRing(keySource(config, folder), log.child({ issuer })),
+    identify(claims) {
+      const id = claims.sub;
+      if (typeof id !== 'string' || id === '') return invalid('The token has no subject');
+      const scopes = scopesIn(claims).map((scope) => scopePrefix + scope);
+      const user = { id, roles: rolesIn(claims), scopes, claims };
+      return { kind: 'identity', user, issuer, key: digest(issuer, id) };
+    },
+  };
+}
+
+const scopesIn = ({ scope, scp }: JsonObject): string[] =>
+  [scope ?? scp]
+    .flat()
+    .flatMap((item) => (typeof item === 'string' ? item.split(' ') : []))
+    .filter(Boolean);

@@ -1,0 +1,66 @@
+import { createLocalJWKSet, type JWK } from 'jose';
+import { isObject, type JsonObject } from '../mcp/json.ts';
+import type { Logger } from '../telemetry/types.ts';
+import type { KeySource } from './key-sources.ts';
+
+export type KeySet = ReturnType<typeof createLocalJWKSet>;
+
+/** One issuer's keys over time. It holds no timer: tokens drive the reads. */
+export interface KeyRing {
+  /**
+   * The keys to trust now, the same object until they change. Old ones are read again in the background. `undefined`
+   * before the first read and after a long silence, when the caller must wait for `refresh`.
+   */
+  current(): KeySet | undefined;
+  /** Reads the keys, unless that was just tried, and resolves to the last good ones. Never rejects. */
+  refresh(): Promise<KeySet | undefined>;
+  /** Whether the last read failed, so that there may be keys which the ring does not know. */
+  failing(): boolean;
+}
+
+export function createKeyRing(source: KeySource, log: Logger): KeyRing {
+  let keys: KeySet | undefined;
+  let fingerprint: string | undefined;
+  let fault: string | undefined;
+  let triedAt = Number.NEGATIVE_INFINITY;
+  let reading: Promise<void> | undefined;
+
+  async function read(): Promise<void> {
+    try {
+      const found = publicKeys(await source.read());
+      const text = JSON.stringify(found);
+      if (text !== fingerprint) keys = createLocalJWKSet({ keys: found });
+      fingerprint = text;
+      if (fault) log.info("The issuer's keys can be read again");
+      fault = undefined;
+    } catch (error) {
+      const { message } = error as Error;
+      if (message !== fault) log.error(`The issuer's keys cannot be read: ${message}`);
+      fault = message;
+    }
+    triedAt = performance.now();
+    reading = undefined;
+  }
+
+  async function refresh(): Promise<KeySet | undefined> {
+    if (performance.now() - triedAt >= source.cooldownMs) reading ??= read();
+    await reading;
+    return keys;
+  }
+
+  function current(): KeySet | undefined {
+    const age = performance.now() - triedAt;
+    if (age < source.refreshMs) return keys;
+    reading ??= read();
+    // While the issuer is down, nobody waits for it.
+    return age < 2 * source.refreshMs || fault ? keys : undefined;
+  }
+
+  return { current, refresh, failing: () => fault !== undefined };
+}
+
+function publicKeys({ keys }: JsonObject): JWK[] {
+  if (!Array.isArray(keys) || !keys.every(isObject)) throw new Error('expected a JSON Web Key Set, { "keys": [...] }');
+  if (keys.some((key) => 'd' in key)) throw new Error('the key set holds a private key; give only its public part');
+  return keys;
+}

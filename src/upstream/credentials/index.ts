@@ -1,0 +1,76 @@
+import type { CredentialsConfig } from '../../config/credentials.ts';
+import type { Identity } from '../../identity/types.ts';
+import { stringifyJson } from '../../mcp/json.ts';
+import { encodeHeaderValue } from '../../mcp/routing-headers.ts';
+import type { Logger } from '../../telemetry/types.ts';
+import type { Credentials } from '../types.ts';
+import { gatewayJwt } from './jwt.ts';
+import { clientCredentials, tokenExchange } from './oauth.ts';
+import type { Signer } from './signer.ts';
+import { keepTokens, type TokenSource } from './token-keeper.ts';
+import { compileUserValues } from './user-values.ts';
+
+type Headers = Record<string, string>;
+type Sources = Exclude<CredentialsConfig, 'forward'>;
+
+interface Recipient {
+  name: string;
+  url: string;
+  headers?: Headers;
+  credentials?: CredentialsConfig;
+}
+
+interface Options {
+  signer: Signer;
+  publicUrl: string;
+  log: Logger;
+}
+
+const lowerCased = (entries: [string, string][]): Headers =>
+  Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value]));
+
+const withToken = (headers: Headers, token: string | undefined): Headers =>
+  token === undefined ? headers : { ...headers, authorization: `Bearer ${token}` };
+
+export function createCredentials(
+  { name, url, headers = {}, credentials = {} }: Recipient,
+  options: Options,
+): Credentials {
+  const fixed = lowerCased(Object.entries(headers));
+  if (credentials === 'forward') {
+    return { perUser: true, headers: (identity) => withToken(fixed, identity?.token), rejected: () => false };
+  }
+  const headersFor = credentials.headers ? userHeaders(fixed, credentials.headers) : () => fixed;
+  const source = tokenSource(credentials, url, options);
+  const keeper = source && keepTokens(source, options.log.child({ upstream: name }));
+  return {
+    perUser: Boolean(credentials.headers || source?.perUser),
+    headers(identity) {
+      const plain = headersFor(identity);
+      const token = keeper?.token(identity);
+      return token instanceof Promise ? token.then((issued) => withToken(plain, issued)) : withToken(plain, token);
+    },
+    rejected: (identity) => keeper?.forget(identity) ?? false,
+  };
+}
+
+function tokenSource(sources: Sources, url: string, { publicUrl, signer }: Options): TokenSource | undefined {
+  if (sources.clientCredentials) return clientCredentials(sources.clientCredentials);
+  if (sources.tokenExchange) return tokenExchange(sources.tokenExchange);
+  return sources.jwt && gatewayJwt(sources.jwt, url, publicUrl, signer);
+}
+
+/** The fixed headers and those from expressions, worked out once per identity. */
+function userHeaders(fixed: Headers, sources: Record<string, string>): (identity: Identity | undefined) => Headers {
+  const valuesFor = compileUserValues('header', sources);
+  const known = new WeakMap<Identity, Headers>();
+  const asHeader = (value: unknown) => encodeHeaderValue(typeof value === 'string' ? value : stringifyJson(value));
+  return (identity) => {
+    if (!identity) return fixed;
+    const found = known.get(identity);
+    if (found) return found;
+    const made = { ...fixed, ...lowerCased(valuesFor(identity.user).map(([name, value]) => [name, asHeader(value)])) };
+    known.set(identity, made);
+    return made;
+  };
+}
