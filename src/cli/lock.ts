@@ -1,0 +1,76 @@
+import { rename, writeFile } from 'node:fs/promises';
+import { Command } from 'commander';
+import { CONFIG_FILE, readConfig } from '../config/config-file.ts';
+import { createLock, formatLock, LOCK_FILE, type Lock, readLock } from '../config/lock.ts';
+import { type LockChange, lockChanges } from '../config/lock-changes.ts';
+import { reviewableJson } from '../config/reviewable-json.ts';
+import type { Config } from '../config/schema.ts';
+import type { ToolDefinition } from '../mcp/protocol.ts';
+import { readCatalog } from '../upstream/read-catalog.ts';
+import { formatProblem, type Problem } from '../yaml/problem.ts';
+
+const CHECK_FAILED = 1;
+
+interface Options {
+  config: string;
+  check?: boolean;
+  json?: boolean;
+}
+
+const invalid = (problems: Problem[]) => new Error(problems.map(formatProblem).join('\n'));
+
+/** Rejects unless every upstream answers, since a partial lock would withhold all tools of the missing one. */
+async function readUpstreams({ upstreams, folder, limits, publicUrl }: Config): Promise<Lock> {
+  const failures: string[] = [];
+  const catalogs = new Map<string, ToolDefinition[]>();
+  await Promise.all(
+    Object.entries(upstreams).map(([name, upstream]) =>
+      readCatalog(name, upstream, { folder, limits }).then(
+        ({ tools }) => catalogs.set(name, tools),
+        (error: Error) => failures.push(error.message),
+      ),
+    ),
+  );
+  if (failures.length > 0) throw new Error([...failures.sort(), `${LOCK_FILE} was left as it is.`].join('\n'));
+  return createLock(catalogs);
+}
+
+/** A running gateway sees the old file or the new one, never a part. */
+async function replaceFile(file: string, text: string): Promise<void> {
+  const temporary = `${file}.${process.pid}.tmp`;
+  await writeFile(temporary, text);
+  await rename(temporary, file);
+}
+
+const describe = ({ upstream, tool, change, diff }: LockChange): string =>
+  [`${change} ${upstream}/${reviewableJson(tool).slice(1, -1)}`, ...diff.map((line) => `  ${line}`)].join('\n');
+
+async function lock({ config, check, json }: Options): Promise<void> {
+  const { value: configFile, problems } = readConfig(config);
+  if (!configFile) throw invalid(problems);
+  const file = configFile.locate(LOCK_FILE);
+  // Writing replaces a broken lock file, such as one with a merge conflict.
+  const pinned = readLock(file);
+  if (check && pinned.problems.length > 0) throw invalid(pinned.problems);
+
+  const current = await readUpstreams(configFile.config);
+  const changes = lockChanges(pinned.value ?? createLock([]), current);
+  const matched = pinned.value !== undefined && changes.length === 0;
+  if (!check) await replaceFile(file, formatLock(current));
+  else if (!matched) process.exitCode = CHECK_FAILED;
+
+  if (json) return console.log(reviewableJson({ file, matched, written: !check, changes }));
+  if (pinned.value) for (const change of changes) console.log(describe(change));
+  const count = current.upstreams.flatMap(current.tools).length;
+  if (!check) console.log(`Pinned ${count} ${count === 1 ? 'tool' : 'tools'} in ${file}.`);
+  else if (matched) console.log(`${file} matches the upstreams.`);
+  else if (pinned.value) console.log(`${file} differs from the upstreams. To accept the changes, run "toolgate lock".`);
+  else console.log(`There is no ${file}. To write it, run "toolgate lock".`);
+}
+
+export const command = new Command('lock')
+  .description(`Pin every upstream's tool definitions in ${LOCK_FILE}.`)
+  .option('-c, --config <file>', 'the configuration', CONFIG_FILE)
+  .option('--check', 'write nothing; show how the upstreams differ from the lock file, and fail if they do')
+  .option('--json', 'print the changes as JSON')
+  .action(lock);

@@ -1,0 +1,50 @@
+import { BlockList, isIP } from 'node:net';
+import { z } from 'zod';
+
+const HOST = String.raw`(\[[\da-f:.]+\]|\w[\w.-]*)`;
+const LISTEN = new RegExp(String.raw`^${HOST}:(\d{1,5})$`, 'i');
+const LISTEN_ADVICE = 'Write HOST:PORT, such as 127.0.0.1:8080, 0.0.0.0:8080 or "[::1]:8080"';
+const ORIGIN = new RegExp(String.raw`^[a-z][a-z\d+.-]*://${HOST}(:\d+)?/?$`, 'i');
+
+const loopback = new BlockList();
+loopback.addSubnet('127.0.0.0', 8);
+loopback.addAddress('::1', 'ipv6');
+
+/** `host` is a name or an address, an IPv6 one without brackets. */
+export const isLoopback = (host: string): boolean =>
+  host === 'localhost' || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
+
+/** `HOST:PORT`, read as `server.listen` takes it. */
+export const listenAddress = z
+  .string(LISTEN_ADVICE)
+  .refine((text) => LISTEN.test(text) && URL.canParse(`http://${text}`), LISTEN_ADVICE)
+  .transform((text) => {
+    const [, host = '', port] = LISTEN.exec(text) ?? [];
+    return { host: host.replace(/[[\]]/g, '').toLowerCase(), port: Number(port) };
+  });
+
+/** Read without a trailing slash. It may have a path, for a gateway behind a prefix. */
+export const publicUrl = z
+  .string()
+  .refine(
+    (text) => /^https?:\/\/[^\s@?#/][^\s@?#]*$/i.test(text) && URL.canParse(text),
+    'Write a URL such as https://gifts.example.com, with no user name, query or fragment',
+  )
+  .transform((text) => new URL(text).href.replace(/\/+$/, ''));
+
+/** Read as a browser sends it in `Origin`. */
+export const origin = z
+  .string()
+  .refine(
+    (text) => ORIGIN.test(text) && URL.canParse(text),
+    'Write an origin such as https://app.example.com, with no path or wildcard',
+  )
+  .transform((text) => {
+    const { protocol, host } = new URL(text);
+    return `${protocol}//${host}`;
+  });
+
+export const hostName = z
+  .string()
+  .regex(new RegExp(`^${HOST}$`, 'i'), 'Write a host name such as gateway.internal, with no scheme, port or wildcard')
+  .toLowerCase();

@@ -1,0 +1,85 @@
+import type { Policy } from '../policy/index.ts';
+import type { Problem } from '../yaml/problem.ts';
+import { didYouMean } from '../yaml/suggest.ts';
+import { isLoopback } from './addresses.ts';
+import type { ConfigFile } from './config-file.ts';
+import { credentialFaults } from './credentials.ts';
+import type { Config } from './schema.ts';
+
+const RESERVED_PATH = /^\/(\.well-known|approvals)(?=\/|$)/;
+
+type ProblemAt = ConfigFile['problemAt'];
+
+/** What is wrong between one key of the configuration and another. */
+export const checkConfig = (config: Config, problemAt: ProblemAt): Problem[] => [
+  ...checkExposure(config, problemAt),
+  ...checkApprovals(config, problemAt),
+  ...credentialFaults(config).map(({ path, message }) => problemAt(path, message)),
+];
+
+function* checkExposure({ listen, admin, auth, publicUrl, trustedNetwork }: Config, at: ProblemAt): Iterable<Problem> {
+  if (listen.port !== 0 && listen.port === admin.listen.port && listen.host === admin.listen.host) {
+    yield at(['listen'], '"listen" and "admin.listen" are the same address. Give each its own port.');
+  }
+  if (isLoopback(listen.host)) return;
+  if (auth === 'none' && !trustedNetwork) {
+    yield at(
+      ['auth'],
+      `With "auth: none", anyone who reaches ${listen.host} may call every granted tool. Name an issuer, listen on 127.0.0.1, or add "trustedNetwork: true".`,
+    );
+  }
+  if (auth !== 'none' && !publicUrl && auth.some(({ audience }) => !audience)) {
+    yield at(
+      ['listen'],
+      `A token's audience cannot be told from ${listen.host}. Add "publicUrl", or an "audience" for each issuer.`,
+    );
+  }
+}
+
+function* checkApprovals({ approvals, auth }: Config, at: ProblemAt): Iterable<Problem> {
+  if (!approvals) return;
+  if (auth === 'none') {
+    yield at(['approvals'], 'With "auth: none" nobody can sign in to approve. Name an issuer, or remove "approvals".');
+    return;
+  }
+  const issuers = auth.map(({ issuer }) => issuer);
+  if (approvals.issuer === undefined ? issuers.length > 1 : !issuers.includes(approvals.issuer)) {
+    yield at(['approvals', 'issuer'], `"approvals.issuer" must be an issuer of "auth": ${issuers.join(' or ')}.`);
+  }
+}
+
+/** What is wrong between a policy and the configuration, or another policy. */
+export const checkPolicies = (policies: Policy[], config: Config): Problem[] =>
+  policies.flatMap((policy, index) => [
+    ...checkPolicy(policy, config),
+    ...checkRivals(policy, policies.slice(0, index)),
+  ]);
+
+function* checkPolicy(policy: Policy, { upstreams, approvals, publicUrl }: Config): Iterable<Problem> {
+  const known = Object.keys(upstreams);
+  for (const [index, name] of policy.upstreams.entries()) {
+    if (known.includes(name)) continue;
+    const advice = didYouMean(name, known) || ` It has ${known.join(', ') || 'none'}.`;
+    yield policy.problemAt(['upstreams', index], `The configuration has no upstream "${name}".${advice}`);
+  }
+  const reserved = RESERVED_PATH.exec(policy.path)?.[0];
+  if (reserved) yield policy.problemAt(['path'], `The gateway itself serves ${reserved}. Choose another path.`);
+  if (policy.needsApprovals && !approvals) {
+    yield policy.problemAt(['rules'], 'A rule has "approve", which needs "approvals" in the configuration.');
+  }
+  if (publicUrl && new URL(publicUrl).pathname.endsWith(policy.path) && policy.path !== '/') {
+    const message = `"publicUrl" ends in ${policy.path}, so this endpoint's URL has it twice. Leave it out of "publicUrl".`;
+    yield policy.problemAt(['path'], message, 'warning');
+  }
+}
+
+function* checkRivals(policy: Policy, earlier: Policy[]): Iterable<Problem> {
+  for (const key of ['path', 'name'] as const) {
+    const rival = earlier.find((other) => other[key] === policy[key]);
+    if (rival)
+      yield policy.problemAt(
+        [key],
+        `${rival.file} has the ${key} ${policy[key]} too. Give each policy its own "${key}".`,
+      );
+  }
+}

@@ -1,0 +1,71 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Policy } from '../policy/index.ts';
+import type { Problem } from '../yaml/problem.ts';
+import { checkConfig, checkPolicies } from './checks.ts';
+import { type ConfigFile, type ConfigSource, readConfig } from './config-file.ts';
+import { LOCK_FILE, type Lock, readLock } from './lock.ts';
+import { loadPolicies } from './policy-files.ts';
+import type { Config } from './schema.ts';
+import { createSnapshot, type Snapshot } from './snapshot.ts';
+
+const FIXED_KEYS = ['listen', 'publicUrl', 'store', 'audit', 'tracing', 'log', 'limits'] as const;
+
+/** All that a gateway runs on. */
+export interface Deployment {
+  config: Config;
+  policies: Policy[];
+  lock?: Lock;
+}
+
+export interface Loaded {
+  /** Absent if any problem is an error. */
+  deployment?: Deployment;
+  problems: Problem[];
+  snapshot: Snapshot;
+}
+
+/**
+ * Reads the configuration with its secrets, policies and lock file, and checks them against each other. Bad input never
+ * rejects. Given the `running` configuration, settings that need a restart keep their value, with a warning.
+ */
+export async function loadDeployment(source: ConfigSource, running?: Config): Promise<Loaded> {
+  const snapshot = createSnapshot();
+  const read = readConfig(source, snapshot);
+  if (!read.value) return { problems: read.problems, snapshot };
+
+  const { problemAt, locate } = read.value;
+  // The checks must see what will be in force: `auth: none` is not made safe by a `listen` that is yet to apply.
+  const config = running ? keepRunning(read.value.config, running) : read.value.config;
+  const { policies, problems: policyProblems } = loadPolicies(config.policies.map(locate), {
+    snapshot,
+    except: typeof source === 'string' ? source : undefined,
+    problemAt: (index, message) => problemAt(['policies', index], message),
+  });
+  const lock = readLock(locate(LOCK_FILE), snapshot);
+
+  const problems = [
+    ...(running ? restartWarnings(read.value, running) : []),
+    ...checkConfig(config, problemAt),
+    ...policyProblems,
+    ...checkPolicies(policies, config),
+    ...lock.problems,
+  ];
+  const failed = problems.some(({ severity }) => severity === 'error');
+  return { deployment: failed ? undefined : { config, policies, lock: lock.value }, problems, snapshot };
+}
+
+const keepRunning = (config: Config, running: Config): Config => ({
+  ...config,
+  ...Object.fromEntries(FIXED_KEYS.map((key) => [key, running[key]])),
+  admin: { ...config.admin, listen: running.admin.listen },
+});
+
+function restartWarnings({ config, problemAt }: ConfigFile, running: Config): Problem[] {
+  const changed: string[][] = FIXED_KEYS.filter((key) => !isDeepStrictEqual(config[key], running[key])).map((key) => [
+    key,
+  ]);
+  if (!isDeepStrictEqual(config.admin.listen, running.admin.listen)) changed.push(['admin', 'listen']);
+  return changed.map((path) =>
+    problemAt(path, `A change to "${path.join('.')}" needs a restart. The running value stays until then.`, 'warning'),
+  );
+}

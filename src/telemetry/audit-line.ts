@@ -1,0 +1,58 @@
+import { type JsonObject, stringifyJson } from '../mcp/json.ts';
+import type { DecisionRecord } from './types.ts';
+
+const MAX_NAME = 256;
+const MAX_TEXT = 1024;
+
+const clip = (text: string | undefined, max: number) =>
+  text !== undefined && text.length > max ? `${text.slice(0, max)}…` : text;
+
+const toMicroseconds = (ms: number | undefined) => ms && Math.round(ms * 1000) / 1000;
+
+let second = { start: Number.NaN, text: '' };
+
+/** `toISOString` costs as much as the rest of a line, so it runs once a second. */
+function isoTime(time: number): string {
+  const ms = Math.floor(time) % 1000;
+  const start = Math.floor(time) - ms;
+  if (start !== second.start) second = { start, text: new Date(start).toISOString().slice(0, -4) };
+  return `${second.text}${String(ms).padStart(3, '0')}Z`;
+}
+
+function namedArguments(args: JsonObject, names: string[]): JsonObject | undefined {
+  const entries = names
+    .filter((name) => Object.hasOwn(args, name) && args[name] !== undefined)
+    .map((name) => {
+      const text = stringifyJson(args[name]);
+      return [name, text.length > MAX_TEXT ? clip(text, MAX_TEXT) : args[name]];
+    });
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+/** A decision as the audit has it: only the arguments in `argumentNames`, and no text of a caller's at full length. */
+export const auditLine = (record: DecisionRecord, argumentNames: string[]): JsonObject => ({
+  time: isoTime(record.time),
+  id: record.id,
+  policy: record.policy,
+  revision: record.revision,
+  user: clip(record.user, MAX_NAME),
+  issuer: record.issuer,
+  conversation: clip(record.conversation, MAX_NAME),
+  conversationSource: record.conversationSource,
+  client: clip(record.client, MAX_NAME),
+  method: record.method,
+  tool: clip(record.tool, MAX_TEXT),
+  upstream: record.upstream,
+  step: record.step,
+  nextStep: record.nextStep,
+  outcome: record.outcome,
+  reason: record.reason,
+  rule: record.rule,
+  line: record.line,
+  detail: clip(record.detail, MAX_TEXT),
+  result: record.result,
+  args: record.args && argumentNames.length > 0 ? namedArguments(record.args, argumentNames) : undefined,
+  durationMs: toMicroseconds(record.durationMs),
+  upstreamMs: toMicroseconds(record.upstreamMs),
+  traceId: record.traceId,
+});

@@ -1,0 +1,51 @@
+import { resolve } from 'node:path';
+import type { Config } from '../config/schema.ts';
+import { stringifyJson } from '../mcp/json.ts';
+import { auditLine } from './audit-line.ts';
+import { type Destination, openFile, standardOutput } from './destination.ts';
+import { createFeed } from './feed.ts';
+import { createLineWriter } from './line-writer.ts';
+import { createLog } from './log.ts';
+import { createMetrics } from './metrics.ts';
+import { passThrough } from './trace-context.ts';
+import type { Telemetry } from './types.ts';
+
+async function openAudit({ audit, folder }: Config): Promise<Destination> {
+  if (audit.file === undefined) return standardOutput();
+  return openFile(resolve(folder, audit.file)).catch((error: Error) => {
+    throw new Error(`audit.file cannot be written: ${error.message}`);
+  });
+}
+
+/** One gateway's logs, audit, metrics and traces. Rejects if the audit file cannot be opened. */
+export async function createTelemetry(config: Config): Promise<Telemetry> {
+  const metrics = createMetrics();
+  const log = createLog(config.log, metrics.logDropped);
+  const feed = createFeed(log);
+  const audit = createLineWriter(await openAudit(config), {
+    capacity: config.audit.buffer,
+    log,
+    onDrop: metrics.auditDropped,
+  });
+  const tracing = config.tracing ? (await import('./otlp.ts')).exportTraces(config.tracing, log) : passThrough;
+
+  return {
+    log,
+    decided(record) {
+      const line = auditLine(record, config.audit.arguments);
+      audit.write(stringifyJson(line));
+      feed.add(line);
+      metrics.decided(record);
+    },
+    listed: metrics.listed,
+    rejected: metrics.rejected,
+    reloaded: metrics.reloaded,
+    startSpan: tracing.startSpan,
+    follow: feed.follow,
+    recent: feed.recent,
+    metrics: (readings) => metrics.expose(readings, audit.buffered()),
+    async close() {
+      await Promise.all([audit.close(), tracing.close()]);
+    },
+  };
+}
