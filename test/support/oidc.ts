@@ -1,0 +1,177 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { createLocalJWKSet, type JWK, jwtVerify } from 'jose';
+import Provider, { errors } from 'oidc-provider';
+import { makeSigningKey, publicKeySet, signToken } from '../../src/identity/signing-key.ts';
+
+export interface OidcOptions {
+  /** Claims by account name, such as `{ ann: { roles: ['manager'] } }`. Read at each sign-in, so a test may edit it. */
+  users?: Record<string, Record<string, unknown>>;
+  /** What access tokens may hold. */
+  scopes?: string[];
+  /** Whether ID tokens hold the accounts' claims too, as access tokens always do. Default: yes. */
+  claimsInIdToken?: boolean;
+}
+
+export type Oidc = Awaited<ReturnType<typeof startOidc>>;
+
+const CLIENT = { clientId: 'toolgate', clientSecret: 'oidc-client-secret-5f1c' };
+const EXCHANGE = 'urn:ietf:params:oauth:grant-type:token-exchange';
+const LOGIN_PAGE = `<!doctype html><title>Sign in</title><link rel="icon" href="data:,">
+<form method="post"><label>Account <input name="login" autofocus></label> <button>Sign in</button></form>`;
+
+/**
+ * A real OpenID provider on loopback. Clients may register themselves. One is there already (`clientId`,
+ * `clientSecret`): it takes any redirect URI on loopback, and may use client credentials and token exchange. A request
+ * with a `resource` gets a JWT access token for that audience. Signing in takes only an account's name: in a browser,
+ * fill `input[name=login]` and press the button; over plain HTTP, call `signIn`.
+ */
+export async function startOidc(options: OidcOptions = {}) {
+  const server = createServer((request, response) => {
+    requests.push(`${request.method} ${request.url?.split('?')[0]}`);
+    if (request.url?.startsWith('/interaction/')) interact(provider, request, response).catch(() => response.destroy());
+    else provider.callback()(request, response);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const issuer = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const requests: string[] = [];
+  let key = await makeSigningKey();
+  let provider = createProvider(issuer, [key], options);
+
+  return {
+    issuer,
+    ...CLIENT,
+    tokenUrl: `${issuer}/token`,
+    /** Each request so far, such as `GET /jwks`. */
+    requests,
+    /** An access token as the provider would issue it, with no sign-in. */
+    mint: (sub: string, aud: string, claims: Record<string, unknown> = {}) =>
+      signToken(key, {
+        iss: issuer,
+        sub,
+        aud,
+        exp: Math.floor(Date.now() / 1000) + 3600,
+        ...options.users?.[sub],
+        ...claims,
+      }),
+    /** Signs with a new key from now on, and withdraws the old one. */
+    async rotate() {
+      key = await makeSigningKey();
+      provider = createProvider(issuer, [key], options);
+    },
+    /**
+     * Follows `url` to the provider and signs in as a new browser would. Resolves to the first address beyond the
+     * provider, the client's redirect URI with its code, without visiting it.
+     */
+    signIn: (url: string | URL, account: string) => signIn(issuer, new URL(url), account),
+    async stop() {
+      server.closeAllConnections();
+      await new Promise((resolve) => server.close(resolve));
+    },
+  };
+}
+
+function createProvider(issuer: string, keys: JWK[], { users = {}, scopes = [], claimsInIdToken = true }: OidcOptions) {
+  const resourceServer = (audience: string) => ({
+    audience,
+    scope: scopes.join(' '),
+    accessTokenFormat: 'jwt',
+    jwt: { sign: { alg: 'ES256' } },
+  });
+  const provider = new Provider(issuer, {
+    jwks: { keys },
+    cookies: { keys: ['test'] },
+    clients: [
+      {
+        client_id: CLIENT.clientId,
+        client_secret: CLIENT.clientSecret,
+        redirect_uris: ['http://127.0.0.1/callback'],
+        grant_types: ['authorization_code', 'refresh_token', 'client_credentials', EXCHANGE],
+      },
+    ],
+    clientDefaults: { id_token_signed_response_alg: 'ES256' },
+    scopes: ['openid', 'offline_access', ...scopes],
+    claims: { openid: ['sub', ...Object.values(users).flatMap(Object.keys)], profile: ['name'], email: ['email'] },
+    conformIdTokenClaims: false,
+    findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ ...(claimsInIdToken && users[sub]), sub }) }),
+    extraTokenClaims: (_context, token) => users[token.accountId],
+    issueRefreshToken: (_context, client) => client.grantTypeAllowed('refresh_token'),
+    renderError(context, details) {
+      context.body = details;
+    },
+    ttl: Object.fromEntries(
+      ['AccessToken', 'ClientCredentials', 'Grant', 'IdToken', 'Interaction', 'RefreshToken', 'Session'].map((kind) => [
+        kind,
+        3600,
+      ]),
+    ),
+    features: {
+      devInteractions: { enabled: false },
+      registration: { enabled: true },
+      clientCredentials: { enabled: true },
+      resourceIndicators: {
+        useGrantedResource: () => true,
+        getResourceServerInfo: (_context, resource) => resourceServer(resource),
+      },
+    },
+  });
+  provider.Client.prototype.redirectUriAllowed = (uri: string) => /^http:\/\/(127\.0\.0\.1|localhost)[:/]/.test(uri);
+
+  const trusted = createLocalJWKSet({ keys: keys.flatMap((key) => publicKeySet(key).keys) });
+  const exchange = async (context) => {
+    const { subject_token, audience, scope } = context.oidc.params;
+    const { payload } = await jwtVerify(subject_token, trusted).catch(() => {
+      throw new errors.InvalidGrant();
+    });
+    const token = new provider.AccessToken({ accountId: payload.sub, client: context.oidc.client, scope });
+    token.resourceServer = new provider.ResourceServer(audience, resourceServer(audience));
+    context.body = { access_token: await token.save(), token_type: 'Bearer', expires_in: token.expiration };
+  };
+  provider.registerGrantType(EXCHANGE, exchange, ['subject_token', 'subject_token_type', 'audience', 'scope']);
+  return provider;
+}
+
+/** Asks for the account's name, and consents to whatever the client wants. */
+async function interact(provider, request: IncomingMessage, response: ServerResponse) {
+  const { prompt, params, session, grantId } = await provider.interactionDetails(request, response);
+  if (prompt.name === 'login') {
+    if (request.method === 'GET') return response.setHeader('content-type', 'text/html').end(LOGIN_PAGE);
+    const accountId = new URLSearchParams(await text(request)).get('login');
+    return provider.interactionFinished(request, response, { login: { accountId } });
+  }
+  const grant = grantId
+    ? await provider.Grant.find(grantId)
+    : new provider.Grant({ accountId: session.accountId, clientId: params.client_id });
+  const { missingOIDCScope = [], missingResourceScopes = {} } = prompt.details;
+  grant.addOIDCScope(missingOIDCScope.join(' '));
+  for (const [resource, scopes] of Object.entries<string[]>(missingResourceScopes)) {
+    grant.addResourceScope(resource, scopes.join(' '));
+  }
+  return provider.interactionFinished(request, response, { consent: { grantId: await grant.save() } });
+}
+
+async function signIn(issuer: string, start: URL, account: string): Promise<URL> {
+  const cookies = new Map<string, string>();
+  const visit = async (url: URL, init?: RequestInit) => {
+    const response = await fetch(url, {
+      ...init,
+      redirect: 'manual',
+      headers: { cookie: [...cookies.values()].join('; ') },
+    });
+    for (const [pair] of response.headers.getSetCookie().map((cookie) => cookie.split(';'))) {
+      cookies.set(pair.split('=')[0], pair);
+    }
+    return { location: response.headers.get('location'), body: await response.text() };
+  };
+  let url = start;
+  while (url.origin === issuer) {
+    let page = await visit(url);
+    if (page.body === LOGIN_PAGE)
+      page = await visit(url, { method: 'POST', body: new URLSearchParams({ login: account }) });
+    if (!page.location) throw new Error(`Sign-in stopped at ${url.pathname}: ${page.body}`);
+    url = new URL(page.location, url);
+  }
+  return url;
+}
