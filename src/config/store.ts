@@ -7,8 +7,14 @@ const ADDRESS = /^[\w.+-]{2,}:/;
 // No message here quotes a URL, which may hold a password.
 const URL_HELP = 'Write redis://HOST:PORT/DB or, for TLS, rediss://HOST:PORT/DB; put a password in store.password';
 
-export const isRedisUrl = (text: string): boolean =>
-  REDIS_URL.test(text) && URL.canParse(text) && !/%(?![\da-f]{2})/i.test(text);
+export function isRedisUrl(text: string): boolean {
+  try {
+    decodeURIComponent(new URL(text).href);
+    return REDIS_URL.test(text);
+  } catch {
+    return false;
+  }
+}
 
 const text = z.string().min(1);
 const url = z.string().refine(isRedisUrl, URL_HELP);

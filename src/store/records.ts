@@ -22,23 +22,72 @@ export async function load<T>(store: Store, { partition, name }: Key): Promise<T
   return decode<T>(text);
 }
 
+interface Update {
+  ttlMs: number | undefined;
+  change(current: object | undefined): object | undefined;
+  resolve(record: object | undefined): void;
+  reject(error: unknown): void;
+}
+
+/** The updates that wait, by record, while this process is at work on that record. */
+const queues = new WeakMap<Store, Map<string, Update[]>>();
+
 /**
  * Replaces a record with what `change` makes of it, and resolves to that. `change` runs again if another writer came
- * first. It returns `undefined` to delete the record, or its argument to leave it alone.
+ * first. It returns `undefined` to delete the record, or its argument to leave it alone; it must not alter its argument.
+ * Updates that wait for one record are applied in order, in one commit. One that throws fails only its own caller.
  */
-export async function update<T extends object>(
+export function update<T extends object>(
   store: Store,
-  { partition, name }: Key,
+  key: Key,
   ttlMs: number | undefined,
   change: (current: T | undefined) => T | undefined,
 ): Promise<T | undefined> {
-  for (;;) {
-    const [expected] = await store.read(partition, [name]);
-    const current = decode<T>(expected);
-    const next = change(current);
-    if (next === current) return current;
-    if (await store.commit(partition, [{ name, expected, value: next && encode(next), ttlMs }])) return next;
+  const busy = queues.get(store) ?? new Map<string, Update[]>();
+  queues.set(store, busy);
+  const id = `${key.partition} ${key.name}`;
+  return new Promise((resolve, reject) => {
+    const queue = busy.get(id) ?? [];
+    queue.push({ ttlMs, change, resolve, reject });
+    if (busy.has(id)) return;
+    busy.set(id, queue);
+    void drain(store, key, queue, () => busy.delete(id));
+  });
+}
+
+async function drain(store: Store, key: Key, queue: Update[], onEmpty: () => void): Promise<void> {
+  while (queue.length > 0) {
+    const batch = queue.splice(0);
+    try {
+      if (!(await tryToApply(store, key, batch))) queue.unshift(...batch);
+    } catch (error) {
+      for (const { reject } of batch) reject(error);
+    }
   }
+  onEmpty();
+}
+
+/** Settles the updates, unless another writer came first. A throw waits too: it may rest on a change ahead of it. */
+async function tryToApply(store: Store, { partition, name }: Key, batch: Update[]): Promise<boolean> {
+  const [expected] = await store.read(partition, [name]);
+  let record = decode<object>(expected);
+  let lastToChange: Update | undefined;
+  const settlers = batch.map((each) => {
+    try {
+      const next = each.change(record);
+      if (next !== record) lastToChange = each;
+      record = next;
+      return () => each.resolve(next);
+    } catch (error) {
+      return () => each.reject(error);
+    }
+  });
+  if (lastToChange) {
+    const write = { name, expected, value: record && encode(record), ttlMs: lastToChange.ttlMs };
+    if (!(await store.commit(partition, [write]))) return false;
+  }
+  for (const settle of settlers) settle();
+  return true;
 }
 
 /** Removes a record and resolves to it. Of any number of racing callers, one gets it. */

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { open, type RootDatabase } from 'lmdb';
+import { getLastVersion, open, type RootDatabase } from 'lmdb';
 
 /** A record as of a commit. One without a `value` was deleted. */
 export interface Entry {
@@ -18,8 +18,9 @@ const SWEEP_AT_LEAST = 100;
 
 /** An LMDB file for its owner only. A record's version is the time at which it expires. */
 export function openFile(folder: string, name: string): RootDatabase<string, string> {
-  const options = { path: join(folder, name), permissionsMode: 0o600, overlappingSync: false, mapSize: 2 ** 30 };
-  return open({ ...options, encoding: 'string', useVersions: true });
+  // Without the batching by turn, a failed write rejects only promises that we hold.
+  const options = { permissionsMode: 0o600, overlappingSync: false, eventTurnBatching: false, mapSize: 2 ** 30 };
+  return open({ ...options, path: join(folder, name), encoding: 'string', useVersions: true });
 }
 
 /** The records on disk, as of the last checkpoint. */
@@ -30,10 +31,10 @@ export function openDatabase(folder: string) {
   /** Looks at the next `limit` records, round and round the database. */
   function findExpired(limit: number): string[] {
     const now = Date.now();
-    const range = { start: sweptTo, limit, versions: true, values: false };
-    const records = [...db.getRange(range)];
-    sweptTo = records.length === limit ? records.at(-1)?.key : undefined;
-    return records.filter(({ version = NEVER }) => version <= now).map(({ key }) => key);
+    const keys = [...db.getKeys({ start: sweptTo, limit })];
+    sweptTo = keys.length === limit ? keys.at(-1) : undefined;
+    // LMDB tells a version only with its value. This way it does not decode the value.
+    return keys.filter((key) => db.getBinaryFast(key) && getLastVersion() <= now);
   }
 
   return {
@@ -48,7 +49,7 @@ export function openDatabase(folder: string) {
     async save(changes: Change[], commits: number): Promise<void> {
       const expired = findExpired(SWEEP_AT_LEAST + 2 * changes.length);
       if (changes.length + expired.length === 0) return;
-      await db.batch(() => {
+      const saved = db.batch(() => {
         for (const key of expired) db.remove(key);
         for (const [key, { value, expiresAt }] of changes) {
           if (value === undefined) db.remove(key);
@@ -56,6 +57,8 @@ export function openDatabase(folder: string) {
         }
         db.put(SAVED_COMMITS, String(commits), NEVER);
       });
+      // The cause comes in a second promise, which would end the process if it were left alone.
+      await saved.catch((error: { commitError: Promise<never> }) => error.commitError);
     },
 
     close: () => db.close(),

@@ -5,9 +5,11 @@ import { StoreUnavailable } from '../store.ts';
 import { type Client, createClient, primaries, TIMEOUT_MS } from './client.ts';
 
 const HEARTBEAT_MS = 1000;
+const DISCONNECTED = 'no connection to Redis';
 
 export interface Connection {
   client: Client;
+  isOpen(): boolean;
   /** Sends a command, or fails at once if the connection is down. Those of one turn of the event loop share a write. */
   send<T>(command: () => Promise<T>): Promise<T>;
   /** Runs `beat` on each new connection and every second, which also finds one that has died in silence. */
@@ -21,6 +23,7 @@ export async function connect(config: RedisConfig, folder: string, health: Healt
   let heartbeat: NodeJS.Timeout | undefined;
   let corked = false;
   let closed = false;
+  const isOpen = () => client.status === 'ready' && !closed;
 
   client.on('node error', health.failed);
   client.on('error', (error: Error & { command?: { name: string } }) => {
@@ -28,7 +31,7 @@ export async function connect(config: RedisConfig, folder: string, health: Healt
     // ioredis would carry on in database 0.
     if (error.command?.name === 'select') client.disconnect(true);
   });
-  client.on('reconnecting', () => health.failed(new Error('no connection to Redis')));
+  client.on('reconnecting', () => health.failed(new Error(DISCONNECTED)));
 
   function cork(): void {
     const sockets = primaries(client).map((node) => node.stream);
@@ -41,18 +44,19 @@ export async function connect(config: RedisConfig, folder: string, health: Healt
   }
 
   function fail(error: unknown): never {
-    throw client.status === 'ready' && !closed ? health.failed(error) : new StoreUnavailable('no connection to Redis');
+    throw isOpen() ? health.failed(error) : new StoreUnavailable(DISCONNECTED);
   }
 
   await once(client, 'ready', { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
-    health.failed(new Error('no connection to Redis'));
+    health.failed(new Error(DISCONNECTED));
   });
 
   return {
     client,
+    isOpen,
 
     send(command) {
-      if (client.status !== 'ready' || closed) return Promise.reject(new StoreUnavailable('no connection to Redis'));
+      if (!isOpen()) return Promise.reject(new StoreUnavailable(DISCONNECTED));
       if (!corked) cork();
       return command().catch(fail);
     },

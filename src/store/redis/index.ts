@@ -33,6 +33,8 @@ export async function openRedisStore(config: RedisConfig, folder: string, log: L
     await Promise.all(primaries(client).map((server) => warnOfLosses(server, log)));
   }
   commands.keepAlive(probe);
+  // A subscriber is not told that its server has stopped being the primary.
+  client.on('reconnecting', () => subscriptions.isOpen() && subscriptions.client.disconnect(true));
   await probe().catch(() => {});
 
   return {
@@ -55,7 +57,7 @@ export async function openRedisStore(config: RedisConfig, folder: string, log: L
 
     subscribe: (channel, listener) => inbox.subscribe(channelPrefix + channel, listener),
 
-    healthy: health.isUp,
+    healthy: () => commands.isOpen() && health.isUp(),
 
     async close() {
       // Its answer comes after those of the commands in flight.
