@@ -3,7 +3,7 @@ import { StoreUnavailable } from '../../src/store/store.ts';
 import { describeWith } from '../support/programs.ts';
 import { type RedisServer, reservePort, startRedis } from '../support/redis.ts';
 import { sharedStoreContract } from './contract.ts';
-import { create, expectMessagesToCross, get, listen, open, redisForTest } from './support.ts';
+import { create, expectMessagesToCross, get, listen, open, redisForTest, userRule } from './support.ts';
 
 const password = 'p@ss';
 
@@ -43,8 +43,11 @@ describeWith(['redis-server'], 'Sentinel', () => {
 
 describeWith(['redis-server'], 'Cluster', () => {
   let nodes: RedisServer[];
-  const openCluster = () => open({ url: nodes.slice(0, 2).map(({ url }) => url), cluster: true, password });
+  const openCluster = () =>
+    open({ url: nodes.slice(0, 2).map(({ url }) => url), cluster: true, username: 'gate', password });
   const partitions = Array.from({ length: 30 }, (_, index) => `spread/${index}`);
+
+  const user = `${userRule('gate', password)} +cluster|slots +cluster|info +asking +readonly +readwrite`;
 
   async function startNode() {
     const bus = await reservePort();
@@ -54,7 +57,7 @@ describeWith(['redis-server'], 'Cluster', () => {
       'cluster-node-timeout 1500',
       `masterauth ${password}`,
     ];
-    return { ...(await startRedis({ password, config })), bus };
+    return { ...(await startRedis({ password, config: [...config, user] })), bus };
   }
 
   beforeAll(async () => {

@@ -7,7 +7,7 @@ import { StoreUnavailable } from '../../src/store/store.ts';
 import { describeWith } from '../support/programs.ts';
 import { type RedisServer, reservePort, startRedis } from '../support/redis.ts';
 import { sharedStoreContract } from './contract.ts';
-import { create, expectMessagesToCross, get, listen, open, redisForTest, tempFolder } from './support.ts';
+import { create, expectMessagesToCross, get, listen, open, redisForTest, tempFolder, userRule } from './support.ts';
 
 /** Relays to a server that can be swapped, and can cut a connection in place of the answer to a commit. */
 async function startRelay(port: number) {
@@ -145,9 +145,7 @@ describeWith(['redis-server'], 'the Redis store', () => {
 
   test('signs in with a password or as a user, and logs no password', async () => {
     const password = 'hunter2 @/#%';
-    const commands = '+get +mget +set +del +eval +evalsha +publish +subscribe +ping +info +select';
-    const user = `user gate on >hunter2-gate ~toolgate:* &toolgate:* ${commands}`;
-    const { url, port } = await redisForTest({ password, config: [user] });
+    const { url, port } = await redisForTest({ password, config: [userRule('gate', 'hunter2-gate')] });
     const good = await Promise.all([
       open({ url, username: 'gate', password: 'hunter2-gate' }),
       open({ url, password }),

@@ -46,3 +46,7 @@ export async function listen(store: Store) {
   await store.subscribe('news', (message) => heard.push(message));
   return heard;
 }
+
+/** A user with only the rights that the docs ask for. */
+export const userRule = (name: string, password: string) =>
+  `user ${name} on >${password} ~toolgate:* &toolgate:* +get +mget +set +del +eval +evalsha +publish +subscribe +ping +info +select`;

@@ -57,8 +57,11 @@ export function openDatabase(folder: string) {
         }
         db.put(SAVED_COMMITS, String(commits), NEVER);
       });
-      // The cause comes in a second promise, which would end the process if it were left alone.
-      await saved.catch((error: { commitError: Promise<never> }) => error.commitError);
+      await saved.catch(({ commitError }: { commitError: Promise<never> }) => {
+        // LMDB prints the cause itself. It also rejects this promise with it, which would end the process.
+        commitError.catch(() => {});
+        throw new Error(`cannot write to ${folder}`);
+      });
     },
 
     close: () => db.close(),

@@ -8,6 +8,7 @@ import { type Change, NEVER } from './database.ts';
 import { openTable } from './table.ts';
 
 const CHECKPOINT_MS = 100;
+const RETRY_MS = 1000;
 
 /** LMDB takes keys of 1,978 bytes. A longer one, once in the journal, would fail every checkpoint. */
 const LONGEST_KEY = 600;
@@ -34,23 +35,23 @@ export async function openEmbeddedStore(folder: string, log: Logger): Promise<St
     throw error;
   });
   const health = createHealth(log);
-  let checkpointing: Promise<unknown> | undefined;
   let closing: Promise<void> | undefined;
+  let checkpointing: Promise<void> | undefined;
+  let timer: NodeJS.Timeout | undefined;
 
-  function checkpoint(): Promise<unknown> {
-    checkpointing ??= table
-      .checkpoint()
-      .then(health.worked, health.failed)
-      .finally(() => {
-        checkpointing = undefined;
-      });
-    return checkpointing;
+  const checkpoint = () => table.checkpoint().then(health.worked, health.failed);
+
+  function planCheckpoint(): void {
+    const run = () => {
+      checkpointing = checkpoint().then(planCheckpoint);
+    };
+    timer = setTimeout(run, health.isUp() ? CHECKPOINT_MS : RETRY_MS).unref();
   }
-  const timer = setInterval(checkpoint, CHECKPOINT_MS).unref();
+  planCheckpoint();
 
   async function close(): Promise<void> {
-    clearInterval(timer);
     await checkpointing;
+    clearTimeout(timer);
     await checkpoint();
     await table.close();
     await release();
