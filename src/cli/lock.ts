@@ -20,7 +20,7 @@ interface Options {
 const invalid = (problems: Problem[]) => new Error(problems.map(formatProblem).join('\n'));
 
 /** Rejects unless every upstream answers, since a partial lock would withhold all tools of the missing one. */
-async function readUpstreams({ upstreams, folder, limits, publicUrl }: Config): Promise<Lock> {
+async function readUpstreams({ upstreams, folder, limits }: Config): Promise<Lock> {
   const failures: string[] = [];
   const catalogs = new Map<string, ToolDefinition[]>();
   await Promise.all(

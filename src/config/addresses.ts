@@ -1,4 +1,3 @@
-import { BlockList, isIP } from 'node:net';
 import { z } from 'zod';
 
 const HOST = String.raw`(\[[\da-f:.]+\]|\w[\w.-]*)`;
@@ -6,13 +5,8 @@ const LISTEN = new RegExp(String.raw`^${HOST}:(\d{1,5})$`, 'i');
 const LISTEN_ADVICE = 'Write HOST:PORT, such as 127.0.0.1:8080, 0.0.0.0:8080 or "[::1]:8080"';
 const ORIGIN = new RegExp(String.raw`^[a-z][a-z\d+.-]*://${HOST}(:\d+)?/?$`, 'i');
 
-const loopback = new BlockList();
-loopback.addSubnet('127.0.0.0', 8);
-loopback.addAddress('::1', 'ipv6');
-
-/** `host` is a name or an address, an IPv6 one without brackets. */
-export const isLoopback = (host: string): boolean =>
-  host === 'localhost' || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
+/** `host` is a name or an address, an IPv6 one with or without brackets. */
+export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
 
 /** `HOST:PORT`, read as `server.listen` takes it. */
 export const listenAddress = z

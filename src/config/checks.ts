@@ -2,13 +2,11 @@ import type { Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
 import { didYouMean } from '../yaml/suggest.ts';
 import { isLoopback } from './addresses.ts';
-import type { ConfigFile } from './config-file.ts';
+import type { ProblemAt } from './config-file.ts';
 import { credentialFaults } from './credentials.ts';
 import type { Config } from './schema.ts';
 
 const RESERVED_PATH = /^\/(\.well-known|approvals)(?=\/|$)/;
-
-type ProblemAt = ConfigFile['problemAt'];
 
 /** What is wrong between one key of the configuration and another. */
 export const checkConfig = (config: Config, problemAt: ProblemAt): Problem[] => [
@@ -17,16 +15,20 @@ export const checkConfig = (config: Config, problemAt: ProblemAt): Problem[] => 
   ...credentialFaults(config).map(({ path, message }) => problemAt(path, message)),
 ];
 
+const openTo = (address: string) => `With "auth: none", anyone who reaches ${address} may call every granted tool.`;
+
 function* checkExposure({ listen, admin, auth, publicUrl, trustedNetwork }: Config, at: ProblemAt): Iterable<Problem> {
   if (listen.port !== 0 && listen.port === admin.listen.port && listen.host === admin.listen.host) {
     yield at(['listen'], '"listen" and "admin.listen" are the same address. Give each its own port.');
   }
-  if (isLoopback(listen.host)) return;
+  if (isLoopback(listen.host)) {
+    if (auth === 'none' && !trustedNetwork && publicUrl && !isLoopback(new URL(publicUrl).hostname)) {
+      yield at(['auth'], `${openTo('"publicUrl"')} Name an issuer, or add "trustedNetwork: true".`, 'warning');
+    }
+    return;
+  }
   if (auth === 'none' && !trustedNetwork) {
-    yield at(
-      ['auth'],
-      `With "auth: none", anyone who reaches ${listen.host} may call every granted tool. Name an issuer, listen on 127.0.0.1, or add "trustedNetwork: true".`,
-    );
+    yield at(['auth'], `${openTo(listen.host)} Name an issuer, listen on 127.0.0.1, or add "trustedNetwork: true".`);
   }
   if (auth !== 'none' && !publicUrl && auth.some(({ audience }) => !audience)) {
     yield at(

@@ -1,9 +1,8 @@
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { stringify } from 'yaml';
-import type { Problem } from '../yaml/problem.ts';
 import { readYaml, type YamlSource } from '../yaml/read.ts';
+import { validate } from '../yaml/validate.ts';
 import { type Config, type ConfigInput, configSchema } from './schema.ts';
-import { createSnapshot, type Parsed, parseFile } from './snapshot.ts';
+import { createSnapshot, fileProblem, type Parsed, parseFile } from './snapshot.ts';
 import { createSubstitution } from './substitute.ts';
 
 export const CONFIG_FILE = 'toolgate.yaml';
@@ -11,33 +10,51 @@ export const CONFIG_FILE = 'toolgate.yaml';
 /** The path of a file, or what one would hold. In the second case relative paths start at the working directory. */
 export type ConfigSource = string | ConfigInput;
 
+export type ProblemAt = YamlSource['problemAt'];
+
 export interface ConfigFile {
   config: Config;
-  problemAt: YamlSource['problemAt'];
+  problemAt: ProblemAt;
   /** Where a path of the configuration leads. Relative if the configuration's own path is, for short messages. */
   locate(path: string): string;
 }
 
+type Reading = Parsed<Omit<Config, 'folder'>> & { problemAt: ProblemAt };
+
+/** An object has no lines, so its problems name the key. */
+function readObject(input: ConfigInput, substitute: (text: string) => string): Reading {
+  const problemAt: ProblemAt = (path, message, severity = 'error') => ({
+    ...fileProblem('(configuration)', path.length > 0 ? `${path.join('.')}: ${message}` : message),
+    severity,
+  });
+  try {
+    const data = JSON.parse(JSON.stringify(input), (_, value) =>
+      typeof value === 'string' ? substitute(value) : value,
+    );
+    const { value, faults } = validate(configSchema, data);
+    return { value, problemAt, problems: faults.map(({ path, message }) => problemAt(path, message)) };
+  } catch (error) {
+    return { problemAt, problems: [problemAt([], (error as Error).message)] };
+  }
+}
+
 /** Reads the configuration alone, without its policies or lock file. */
 export function readConfig(source: ConfigSource, snapshot = createSnapshot()): Parsed<ConfigFile> {
-  const isFile = typeof source === 'string';
-  const base = isFile ? dirname(source) : '.';
+  const base = typeof source === 'string' ? dirname(source) : '.';
   const folder = resolve(base);
   const { substitute, conceal } = createSubstitution(folder, snapshot);
-  // An object has no lines to show, and its secrets stand in it as they are.
-  const show = (problem: Problem): Problem => conceal(isFile ? problem : { ...problem, excerpt: undefined });
 
-  function parse(text: string): Parsed<ConfigFile> {
-    const read = readYaml(text, isFile ? source : '(configuration)', configSchema, { mapString: substitute });
-    return {
-      problems: read.problems.map(show),
-      value: read.value && {
-        config: { ...read.value, folder },
-        problemAt: (...place) => show(read.problemAt(...place)),
-        locate: (path) => (isAbsolute(path) ? path : join(base, path)),
-      },
-    };
-  }
+  const complete = ({ value, problems, problemAt }: Reading): Parsed<ConfigFile> => ({
+    problems: problems.map(conceal),
+    value: value && {
+      config: { ...value, folder },
+      problemAt: (...problem) => conceal(problemAt(...problem)),
+      locate: (path) => (isAbsolute(path) ? path : join(base, path)),
+    },
+  });
 
-  return isFile ? parseFile(snapshot, source, parse) : parse(stringify(source, { aliasDuplicateObjects: false }));
+  if (typeof source !== 'string') return complete(readObject(source, substitute));
+  return parseFile(snapshot, source, (text) =>
+    complete(readYaml(text, source, configSchema, { mapString: substitute })),
+  );
 }

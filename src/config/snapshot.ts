@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync, statSync } from 'node:fs';
-import { getSystemErrorMap } from 'node:util';
+import { getSystemErrorMap, isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../yaml/problem.ts';
 
 /** The files of one load. It remembers what it saw, missing files included, to tell whether that still holds. */
@@ -19,43 +19,37 @@ export interface Parsed<T> {
 }
 
 export function createSnapshot(): Snapshot {
-  const seen: { look: () => unknown; was: string }[] = [];
+  const seen: { look: () => unknown; was: unknown }[] = [];
 
   function observe<T>(look: () => T): T {
-    const value = look();
-    seen.push({ look, was: JSON.stringify(value) });
-    return value;
+    const was = look();
+    seen.push({ look, was });
+    return was;
   }
 
   return {
     observe,
     read(file) {
-      observe(() => stamp(file));
-      return readText(file);
+      const found = observe(() => lookAt(file));
+      if (typeof found === 'string') throw new Error(found);
+      if (!isUtf8(found.bytes) || found.bytes.includes(0)) throw new Error(`${file} is not UTF-8. Save it as UTF-8.`);
+      return new TextDecoder().decode(found.bytes);
     },
-    changed: () => seen.some(({ look, was }) => JSON.stringify(look()) !== was),
+    changed: () => seen.some(({ look, was }) => !isDeepStrictEqual(look(), was)),
   };
 }
 
-/** Differs after any write, and after a link on the way to the file is swapped. */
-function stamp(file: string): string {
+/**
+ * The file as it is now, or why it cannot be read. The time alone would miss a second write within one tick of the file
+ * system's clock, and the bytes alone a file that is caught twice at the same point of being rewritten.
+ */
+function lookAt(file: string): { bytes: Buffer; modified: number } | string {
   try {
-    const { ino, size, mtimeNs, ctimeNs } = statSync(file, { bigint: true });
-    return `${ino} ${size} ${mtimeNs} ${ctimeNs}`;
+    const stats = statSync(file);
+    return stats.isFile() ? { bytes: readFileSync(file), modified: stats.mtimeMs } : `${file} is not a file.`;
   } catch (error) {
     return cannotRead(file, error);
   }
-}
-
-function readText(file: string): string {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(file);
-  } catch (error) {
-    throw new Error(cannotRead(file, error));
-  }
-  if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${file} is not UTF-8 text. Save it as UTF-8.`);
-  return new TextDecoder().decode(bytes);
 }
 
 export function cannotRead(path: string, error: unknown): string {

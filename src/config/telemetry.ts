@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { headers } from './headers.ts';
 import { size } from './units.ts';
 
 export const auditSchema = z
@@ -18,7 +19,7 @@ export const tracingSchema = z
     endpoint: z
       .url({ protocol: /^https?$/, error: 'Write a URL such as http://collector:4318' })
       .describe('An OTLP/HTTP receiver. /v1/traces is added to a URL with no path.'),
-    headers: z.record(z.string(), z.string()).default({}).describe('Sent with every export.'),
+    headers: headers.default({}).describe('Sent with every export.'),
     serviceName: z.string().min(1).default('toolgate').describe('The service.name of every span.'),
     sampleRatio: z
       .number()
