@@ -1,0 +1,118 @@
+import type { Subject } from '../subjects/subject.ts';
+import { MAIN_TOOLS, RESOURCE } from '../upstream/catalog.ts';
+import { type Client, check, endSession, legacyClient, modernClient, type Reply, resultOf } from './client.ts';
+import { type Connection, openConnection } from './connection.ts';
+import { createDriver, type Driver } from './drive.ts';
+
+const CONNECTIONS = 32;
+/** Few, because some proxies start a process for each session. */
+const USERS = 4;
+const CONVERSATIONS = 1000;
+
+/** One client's request, with the check of its answer. */
+export type Act = (client: Client, connection: Connection, turn: number, subject: Subject) => Promise<void>;
+
+export interface Workload {
+  name: string;
+  prepare(subject: Subject): Promise<Driver>;
+}
+
+/** One client for each of `users` users. */
+export async function connectClients(subject: Subject, users: number, era = 2025): Promise<Client[]> {
+  const connection = openConnection(subject.port);
+  const clients: Client[] = [];
+  for (let user = 0; user < users; user++) {
+    const authorization = await subject.authorization(user);
+    clients.push(era === 2025 ? await legacyClient(connection, authorization) : modernClient(authorization));
+  }
+  connection.close();
+  return clients;
+}
+
+const inTurn = <T>(items: T[], turn: number): T => items[turn % items.length] as T;
+
+export const driveClients = (subject: Subject, clients: Client[], act: Act, connections = CONNECTIONS): Driver =>
+  createDriver(subject, connections, (connection, turn) => act(inTurn(clients, turn), connection, turn, subject));
+
+const workload = (name: string, act: Act, options: { era?: number; connections?: number } = {}): Workload => ({
+  name,
+  prepare: async (subject) =>
+    driveClients(subject, await connectClients(subject, USERS, options.era), act, options.connections),
+});
+
+function checkEcho(reply: Reply, text: string, subject: Subject): void {
+  const { isError, content, _meta } = resultOf(reply);
+  check(!isError && content?.[0]?.text === text, 'the text that was sent', reply);
+  check(!subject.hints || _meta?.['toolgate/state'] !== undefined, 'a hint', reply);
+}
+
+/** Calls a tool with a text that differs every time, and expects it back. */
+export const echo =
+  (name: string, meta?: (turn: number) => object, options: { bytes?: number; stream?: boolean } = {}): Act =>
+  async (client, connection, turn, subject) => {
+    const text = `turn ${turn}`;
+    const params = { name, arguments: { text, ...options }, _meta: meta?.(turn) };
+    const reply = await client.request(connection, 'tools/call', params);
+    checkEcho(reply, text.padEnd(options.bytes ?? 0, '.'), subject);
+    if (params._meta && 'progressToken' in params._meta) {
+      check(reply.body.includes('notifications/progress'), 'progress', reply);
+    }
+  };
+
+export const inConversations =
+  (count: number, field = 'toolgate/conversation') =>
+  (turn: number): object => ({ [field]: `conversation-${turn % count}` });
+
+/** Parsing 25 KB costs more than serving it, so a list that equals one already checked, but for its id, passes. */
+function listTools(): Act {
+  let checked = '';
+  return async (client, connection) => {
+    const reply = await client.request(connection, 'tools/list');
+    const withoutId = reply.body.replace(`"${reply.id}"`, '');
+    if (withoutId === checked) return;
+    const names = resultOf(reply).tools?.map(({ name }) => name);
+    check(names?.length === MAIN_TOOLS.length && MAIN_TOOLS.every((name) => names.includes(name)), '40 tools', reply);
+    checked = withoutId;
+  };
+}
+
+const getRefused: Act = async (client, connection) => {
+  const reply = await client.request(connection, 'tools/call', { name: 'echo', arguments: { text: 'forbidden' } });
+  const { isError, _meta } = resultOf(reply);
+  check(isError === true && _meta?.['toolgate/refusal'] !== undefined, 'a refusal', reply);
+};
+
+const readResource: Act = async (client, connection) => {
+  const reply = await client.request(connection, 'resources/read', { uri: RESOURCE.uri });
+  check(resultOf(reply).contents?.[0]?.text === RESOURCE.text, "the resource's text", reply);
+};
+
+const reconnecting: Workload = {
+  name: 'connect, call, disconnect',
+  async prepare(subject) {
+    const users = await Promise.all(Array.from({ length: USERS }, (_, user) => subject.authorization(user)));
+    const call = echo('echo', inConversations(CONVERSATIONS, 'openai/session'));
+    return createDriver(subject, CONNECTIONS, async (connection, turn) => {
+      const client = await legacyClient(connection, inTurn(users, turn), 'openai-mcp');
+      await call(client, connection, turn, subject);
+      await endSession(connection, client);
+    });
+  },
+};
+
+export const WORKLOADS = {
+  call: workload('call', echo('echo')),
+  modernCall: workload('call, 2026 client', echo('echo'), { era: 2026 }),
+  loneCall: workload('call, one connection', echo('echo'), { connections: 1 }),
+  streamedCall: workload(
+    'call with progress',
+    echo('echo', (progressToken) => ({ progressToken }), { stream: true }),
+  ),
+  effect: workload('call with an effect', echo('remember', inConversations(CONVERSATIONS))),
+  limit: workload('call with a limit', echo('metered', inConversations(CONVERSATIONS))),
+  list: workload('list', listTools()),
+  modernList: workload('list, 2026 client', listTools(), { era: 2026 }),
+  refusal: workload('refusal', getRefused),
+  resource: workload('resource', readResource),
+  reconnecting,
+};

@@ -1,0 +1,48 @@
+import { Argument, Command, InvalidArgumentError } from 'commander';
+import { measure, mediansOf } from './measure.ts';
+import { printFindings, printMethod, printSamples } from './report.ts';
+import { pinSelfToLoadCore } from './rig/processes.ts';
+import type { Finding, Options } from './scenarios/scenario.ts';
+import { sizes } from './scenarios/sizes.ts';
+import { soak } from './scenarios/soak.ts';
+import { calls, chatgpt, effects, latency, lists, paths, scale } from './scenarios/speed.ts';
+import { startup } from './scenarios/startup.ts';
+
+const USUAL = { calls, effects, lists, chatgpt, latency, scale, paths, sizes, startup };
+const SCENARIOS = { ...USUAL, soak };
+
+function positive(text: string): number {
+  const value = Number(text);
+  if (!(value > 0 && Number.isFinite(value))) throw new InvalidArgumentError('Write a number above 0.');
+  return value;
+}
+
+async function run(names: (keyof typeof SCENARIOS)[], options: Options): Promise<void> {
+  pinSelfToLoadCore();
+  const scenarios = names.map((name) => SCENARIOS[name]);
+  const runs = scenarios.flatMap((scenario) => scenario.runs);
+  const samples = await measure(runs, options);
+  printMethod(options);
+  printSamples(samples);
+
+  const findings: Finding[] = [];
+  for (const { judge } of scenarios) findings.push(...(await judge(mediansOf(samples), options)));
+  printFindings(findings);
+}
+
+await new Command('npm run bench --')
+  .description('Measures Toolgate against other proxies. Needs Linux, two cores, taskset and redis-server.')
+  .addArgument(
+    new Argument('[scenarios...]', 'what to measure')
+      .choices(Object.keys(SCENARIOS))
+      .default(Object.keys(USUAL), 'all but soak'),
+  )
+  .option('--rounds <count>', 'rounds after the warm-up', (text) => Math.ceil(positive(text)), 5)
+  .option('--seconds <seconds>', 'the length of a round; the warm-up takes two', positive, 1)
+  .option('--soak-minutes <minutes>', 'the length of the soak', positive, 10)
+  .option('--profile <folder>', 'write a CPU profile of the gateway for each of its runs')
+  .action(run)
+  .parseAsync();
+
+// The subjects would keep this process alive. Exiting ends them.
+process.exit();

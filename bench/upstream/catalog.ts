@@ -1,0 +1,25 @@
+export const RESOURCE = { uri: 'bench://notes/today', text: 'Nothing to report.' };
+
+/** The tools do the same; the policy treats them differently. */
+const NAMED = ['echo', 'remember', 'metered', 'status', 'finish'];
+
+export const MAIN_TOOLS = Array.from({ length: 40 }, (_, index) => NAMED[index] ?? `lookup_${index}`);
+
+/** With the main upstream, these make 2,000 tools on 20 upstreams. */
+export const SPARE_UPSTREAMS = 19;
+export const SPARE_TOOLS = Array.from({ length: 1960 }, (_, index) => `spare_${index}`);
+
+/** About 625 bytes, so that 40 make 25 KB. */
+export const defineTool = (name: string) => ({
+  name,
+  description: `${name}: ${'Returns the text that it is given, and changes nothing anywhere. '.repeat(4)}`,
+  inputSchema: {
+    type: 'object',
+    properties: {
+      text: { type: 'string', description: 'The text that the result starts with.' },
+      bytes: { type: 'integer', description: 'The length to which the text is padded.' },
+      stream: { type: 'boolean', description: 'Whether to answer with a stream of events.' },
+    },
+    required: ['text'],
+  },
+});
