@@ -8,6 +8,7 @@ import { makeSigningKey, publicKeySet, signToken } from './signing-key.ts';
 
 /** The `.invalid` domain is reserved, so no real issuer has this name. */
 export const DEV_ISSUER = 'https://dev.toolgate.invalid';
+export const DEV_JWKS = 'dev-jwks.json';
 
 export interface DevToken {
   subject: string;
@@ -31,7 +32,7 @@ export interface DevKey {
 export async function openDevKey(folder: string): Promise<DevKey> {
   await mkdir(folder, { recursive: true });
   const key = await readOrMakeKey(join(folder, 'dev-key.json'));
-  const jwks = resolve(folder, 'dev-jwks.json');
+  const jwks = resolve(folder, DEV_JWKS);
   await writeWhole(jwks, publicKeySet(key), 0o644, rename);
   return {
     auth: { issuer: DEV_ISSUER, jwks },

@@ -1,14 +1,14 @@
+import { isLoopback } from '../config/addresses.ts';
 import { isObject, type JsonObject } from '../mcp/json.ts';
 
 const TIMEOUT_MS = 4000;
 const MAX_BYTES = 2 ** 20;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 /** Whether nobody on the network can read or change what travels to and from this URL. */
 export function isSecureUrl(text: string): boolean {
   if (!URL.canParse(text)) return false;
   const { protocol, hostname } = new URL(text);
-  return protocol === 'https:' || (protocol === 'http:' && LOOPBACK.test(hostname));
+  return protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname));
 }
 
 /** The JSON object in these bytes, or an empty one. It never throws, because a parser's error quotes its input. */
