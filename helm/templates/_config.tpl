@@ -14,6 +14,8 @@
 
 {{- if not $config.auth }}
 {{- $_ := set $config "auth" (dict "issuer" "https://issuer.invalid" "jwks" "no-keys.json") }}
+{{- else if and (eq (toString $config.auth) "none") (not $config.trustedNetwork) }}
+{{- fail "With auth: none, whoever reaches the Service may call every granted tool. Name an issuer, or set config.trustedNetwork." }}
 {{- end }}
 
 {{- $serviceHosts := list $name (printf "%s.%s" $name .Release.Namespace) $service (printf "%s.cluster.local" $service) }}

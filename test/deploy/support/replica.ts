@@ -1,0 +1,49 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { reservePort } from '../../support/redis.ts';
+import { LEDGER_POLICY } from './ledger.ts';
+import { answers, atEnd, start, TOOLGATE, tempFolder } from './processes.ts';
+
+/** The built `toolgate serve` in front of a ledger. It can be started again, on the same ports. */
+export async function prepareReplica(ledgerUrl: string, config: object) {
+  const folder = tempFolder();
+  const [address, adminAddress] = [`127.0.0.1:${await reservePort()}`, `127.0.0.1:${await reservePort()}`];
+  const file = join(folder, 'toolgate.yaml');
+  const readyUrl = `http://${adminAddress}/readyz`;
+  writeFileSync(join(folder, 'ledger.yaml'), LEDGER_POLICY);
+  writeFileSync(
+    file,
+    JSON.stringify({
+      listen: address,
+      admin: { listen: adminAddress },
+      auth: 'none',
+      upstreams: { ledger: { url: ledgerUrl } },
+      policies: ['ledger.yaml'],
+      ...config,
+    }),
+  );
+  return {
+    folder,
+    address,
+    url: `http://${address}/mcp`,
+    readyUrl,
+    async start() {
+      const replica = start(process.execPath, [TOOLGATE, 'serve', '--config', file]);
+      await replica.until(answers(readyUrl));
+      return replica;
+    },
+  };
+}
+
+/** The official 2025-era client, with its standing stream. */
+export async function connect(url: string, { name = 'test', token = '' } = {}) {
+  const client = new Client({ name, version: '1.0.0' });
+  const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }));
+  atEnd(() => client.close());
+  return client;
+}
+
+export const toolNames = async (client: Client) => (await client.listTools()).tools.map(({ name }) => name).sort();
