@@ -1,13 +1,11 @@
 import { rename, writeFile } from 'node:fs/promises';
 import { Command } from 'commander';
 import { CONFIG_FILE, readConfig } from '../config/config-file.ts';
-import { createLock, formatLock, LOCK_FILE, type Lock, readLock } from '../config/lock.ts';
+import { createLock, formatLock, LOCK_FILE, readLock } from '../config/lock.ts';
 import { type LockChange, lockChanges } from '../config/lock-changes.ts';
 import { reviewableJson } from '../config/reviewable-json.ts';
-import type { Config } from '../config/schema.ts';
-import type { ToolDefinition } from '../mcp/protocol.ts';
-import { readCatalog } from '../upstream/read-catalog.ts';
 import { formatProblem, type Problem } from '../yaml/problem.ts';
+import { lockUpstreams } from './lock-upstreams.ts';
 
 const CHECK_FAILED = 1;
 
@@ -18,22 +16,6 @@ interface Options {
 }
 
 const invalid = (problems: Problem[]) => new Error(problems.map(formatProblem).join('\n'));
-
-/** Rejects unless every upstream answers, since a partial lock would withhold all tools of the missing one. */
-async function readUpstreams({ upstreams, folder, limits }: Config): Promise<Lock> {
-  const failures: string[] = [];
-  const catalogs = new Map<string, ToolDefinition[]>();
-  await Promise.all(
-    Object.entries(upstreams).map(([name, upstream]) =>
-      readCatalog(name, upstream, { folder, limits }).then(
-        ({ tools }) => catalogs.set(name, tools),
-        (error: Error) => failures.push(error.message),
-      ),
-    ),
-  );
-  if (failures.length > 0) throw new Error([...failures.sort(), `${LOCK_FILE} was left as it is.`].join('\n'));
-  return createLock(catalogs);
-}
 
 /** A running gateway sees the old file or the new one, never a part. */
 async function replaceFile(file: string, text: string): Promise<void> {
@@ -49,11 +31,13 @@ async function lock({ config, check, json }: Options): Promise<void> {
   const { value: configFile, problems } = readConfig(config);
   if (!configFile) throw invalid(problems);
   const file = configFile.locate(LOCK_FILE);
-  // Writing replaces a broken lock file, such as one with a merge conflict.
   const pinned = readLock(file);
-  if (check && pinned.problems.length > 0) throw invalid(pinned.problems);
+  if (pinned.problems.length > 0) {
+    if (check) throw invalid(pinned.problems);
+    console.error(`${file} is not valid, so it is written afresh. Review all of it.`);
+  }
 
-  const current = await readUpstreams(configFile.config);
+  const current = await lockUpstreams(configFile.config);
   const changes = lockChanges(pinned.value ?? createLock([]), current);
   const matched = pinned.value !== undefined && changes.length === 0;
   if (!check) await replaceFile(file, formatLock(current));

@@ -8,6 +8,10 @@ const ORIGIN = new RegExp(String.raw`^[a-z][a-z\d+.-]*://${HOST}(:\d+)?/?$`, 'i'
 /** `host` is a name or an address, an IPv6 one with or without brackets. */
 export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
 
+/** The URL of a listen address. */
+export const originOf = ({ host, port }: { host: string; port: number }): string =>
+  new URL(`http://${host.includes(':') ? `[${host}]` : host}:${port}`).origin;
+
 /** `HOST:PORT`, read as `server.listen` takes it. */
 export const listenAddress = z
   .string(LISTEN_ADVICE)

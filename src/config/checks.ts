@@ -6,7 +6,8 @@ import type { ProblemAt } from './config-file.ts';
 import { credentialFaults } from './credentials.ts';
 import type { Config } from './schema.ts';
 
-const RESERVED_PATH = /^\/(\.well-known|approvals)(?=\/|$)/;
+/** `/.well-known` is no valid path for a policy in the first place. */
+const RESERVED_PATH = /^\/approvals(\/|$)/;
 
 /** What is wrong between one key of the configuration and another. */
 export const checkConfig = (config: Config, problemAt: ProblemAt): Problem[] => [
@@ -64,8 +65,9 @@ function* checkPolicy(policy: Policy, { upstreams, approvals, publicUrl }: Confi
     const advice = didYouMean(name, known) || ` It has ${known.join(', ') || 'none'}.`;
     yield policy.problemAt(['upstreams', index], `The configuration has no upstream "${name}".${advice}`);
   }
-  const reserved = RESERVED_PATH.exec(policy.path)?.[0];
-  if (reserved) yield policy.problemAt(['path'], `The gateway itself serves ${reserved}. Choose another path.`);
+  if (RESERVED_PATH.test(policy.path)) {
+    yield policy.problemAt(['path'], 'The gateway itself serves /approvals. Choose another path.');
+  }
   if (policy.needsApprovals && !approvals) {
     yield policy.problemAt(['rules'], 'A rule has "approve", which needs "approvals" in the configuration.');
   }

@@ -1,5 +1,5 @@
-import { readdirSync, realpathSync, statSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
+import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { compilePolicy, type Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
 import { CONFIG_FILE } from './config-file.ts';
@@ -28,6 +28,9 @@ export function findYamlFiles(path: string, above: string[] = []): string[] {
     });
 }
 
+/** The same for every way to one file. */
+const identify = (file: string): string => (existsSync(file) ? realpathSync(file) : file);
+
 interface Options {
   snapshot?: Snapshot;
   /** A file that is no policy, whatever its name. */
@@ -43,7 +46,7 @@ export function loadPolicies(paths: string[], options: Options = {}): { policies
   const isPolicy = (file: string) =>
     !isTestFile(file) &&
     ![CONFIG_FILE, LOCK_FILE].includes(basename(file)) &&
-    (except === undefined || resolve(file) !== resolve(except));
+    (except === undefined || identify(file) !== identify(except));
 
   const problems: Problem[] = [];
   const files = new Map<string, string>();
@@ -56,7 +59,7 @@ export function loadPolicies(paths: string[], options: Options = {}): { policies
       }
     });
     if (typeof found === 'string') problems.push(problemAt(index, found));
-    else for (const file of found) files.set(resolve(file), file);
+    else for (const file of found) files.set(identify(file), files.get(identify(file)) ?? file);
   }
   if (files.size === 0 && problems.length === 0) {
     problems.push(problemAt(0, `There is no policy in ${paths.join(', ') || 'an empty list'}. Add a NAME.yaml file.`));

@@ -124,16 +124,16 @@ describe('files', () => {
 
 describe('substitution', () => {
   const withValue = (value: string) => `auth: none\nupstreams:\n  shop:\n    command: [node]\n    cwd: ${value}\n`;
-  const valueOf = async (value: string, files = {}) => (await load(withValue(value), files)).config.upstreams.shop.cwd;
+  const filledIn = async (value: string, files = {}) => (await load(withValue(value), files)).config.upstreams.shop.cwd;
 
   test.each(['a: b # c', '"}]\nauth: x', `\${OTHER}`, '$& $1', '007', 'true'])('%j stays text', async (secret) => {
     vi.stubEnv('SECRET', secret);
-    expect(await valueOf(`\${SECRET}`)).toBe(secret);
-    expect(await valueOf(`<\${file:keys/a}|\${SECRET}>`, { 'keys/a': `${secret}\r\n` })).toBe(`<${secret}|${secret}>`);
+    expect(await filledIn(`\${SECRET}`)).toBe(secret);
+    expect(await filledIn(`<\${file:keys/a}|\${SECRET}>`, { 'keys/a': `${secret}\r\n` })).toBe(`<${secret}|${secret}>`);
   });
 
   test('an escape, a lone dollar and a comment are left alone', async () => {
-    expect(await valueOf(`$\${HOME} $HOME $$ # \${UNSET}`)).toBe(`\${HOME} $HOME $$`);
+    expect(await filledIn(`$\${HOME} $HOME $$ # \${UNSET}`)).toBe(`\${HOME} $HOME $$`);
   });
 
   test.each([
@@ -203,7 +203,7 @@ describe('cross-checks', () => {
     [policy('path: /mcp/'), 'z.yaml:3:7 policies/shop.yaml has the path /mcp too'],
     [policy('name: shop\npath: /z'), 'z.yaml:3:7 policies/shop.yaml has the name shop too'],
     [policy('path: /approvals/z'), 'z.yaml:3:7 The gateway itself serves /approvals'],
-    [policy('path: /.well-known'), 'z.yaml:3:7 The gateway itself serves /.well-known'],
+    [policy('path: /.well-known'), 'z.yaml:3:7 Write a path such as /mcp'],
     [policy('path: /z\nrules: [{ tools: search, approve: { roles: boss } }]'), 'which needs "approvals"'],
   ])('policy %#', async (text, message) => {
     expect(await errorOf(CONFIG, { 'policies/z.yaml': text })).toContain(message);
