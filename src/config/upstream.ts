@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration } from '../yaml/duration.ts';
 import { credentialsSchema } from './credentials.ts';
+import { headers } from './headers.ts';
 
 const HTTP_KEYS = ['headers', 'credentials'] as const;
 const COMMAND_KEYS = ['env', 'cwd', 'isolation', 'roots'] as const;
@@ -9,10 +10,6 @@ const name = z.string().regex(/^[\w.-]+$/, 'Use only letters, digits, "_", "-" a
 /** YAML reads `PORT: 8080` as a number. */
 const text = z.union([z.string(), z.int(), z.boolean()], 'Write text, in quotes if need be').transform(String);
 
-const headers = z.record(
-  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'This is not a valid header name'),
-  text.refine((value) => /^[\t\x20-\x7e]*$/.test(value), 'A header holds one line of ASCII text'),
-);
 const OWN_HEADERS = /^(accept(-encoding)?|content-.*|connection|transfer-encoding|upgrade|last-event-id|mcp-.*)$/i;
 
 const url = z

@@ -22,6 +22,8 @@ export interface Caller {
   capabilities: JsonObject;
   clientInfo?: JsonObject;
   logLevel?: LogLevel;
+  /** A 2025-era client, which accepts logs without having asked for a level. */
+  takesLogs?: boolean;
 }
 
 /** All pages of what an upstream offers, under its own names. A new object only when the content changes. */

@@ -1,0 +1,125 @@
+import type { Sender } from '../context.ts';
+import { backOff, within } from '../waiting.ts';
+import type { Reading, Snapshot } from './read.ts';
+
+export interface FeedOptions {
+  read(feed: Feed): Promise<Reading>;
+  /** The least and the most time for which a reading counts as fresh, whatever its `ttlMs`. */
+  freshMs: { min: number; max: number };
+  /** After each attempt. `feed.snapshot` and `feed.error` are up to date. */
+  onRead(feed: Feed, before: Snapshot | undefined): void;
+  onStop?(): Promise<void>;
+}
+
+const FIRST_WAIT_MS = 5000;
+const CHANGE_WAIT_MS = 1000;
+const MAX_RETRY_MS = 4000;
+/** A failing feed is retried by itself for this long after its last use. */
+const WANTED_MS = 60_000;
+/** After so many announcements in a row that changed nothing, no request waits for the next, and reading slows down. */
+const MAX_FALSE_ALARMS = 3;
+
+/** Keeps one catalog up to date. At most one reading is under way at a time. */
+export class Feed {
+  sender: Sender;
+  snapshot: Snapshot | undefined;
+  /** Why the last reading failed, if it did. */
+  error: unknown;
+  /** Set while requests should wait for a reading: the first, or one after a change that a call made. */
+  awaited: Promise<unknown> | undefined;
+  /** Whether a request was answered without this feed's first catalog. */
+  missed = false;
+  usedAt = Date.now();
+  readonly #options: FeedOptions;
+  #staleAt = 0;
+  #reading: Promise<void> | undefined;
+  #next: Promise<void> | undefined;
+  #retry: NodeJS.Timeout | undefined;
+  #failures = 0;
+  #falseAlarms = 0;
+  #stopped = false;
+
+  constructor(sender: Sender, options: FeedOptions) {
+    this.sender = sender;
+    this.#options = options;
+  }
+
+  /** Reads for the first time. */
+  start(waitedFor: boolean): void {
+    const reading = this.refresh();
+    if (waitedFor) this.#await(FIRST_WAIT_MS, reading);
+  }
+
+  /** Notes a use, and reads again in the background if the catalog is stale. */
+  touch(): void {
+    this.usedAt = Date.now();
+    if (this.usedAt >= this.#staleAt && !this.#reading) void this.refresh();
+  }
+
+  /** Resolves after a reading that began no earlier than now. */
+  refresh(): Promise<void> {
+    if (this.#stopped) return Promise.resolve();
+    if (this.#reading) {
+      this.#next ??= this.#reading.then(() => {
+        this.#next = undefined;
+        return this.refresh();
+      });
+      return this.#next;
+    }
+    clearTimeout(this.#retry);
+    this.#retry = undefined;
+    this.#reading = this.#read();
+    return this.#reading;
+  }
+
+  refreshIn(ms: number): void {
+    if (!this.#stopped) this.#retry ??= setTimeout(() => this.refresh(), ms).unref();
+  }
+
+  /** The upstream says that its lists have changed. */
+  announce(duringCall: boolean): void {
+    if (++this.#falseAlarms > MAX_FALSE_ALARMS) {
+      this.refreshIn(CHANGE_WAIT_MS);
+      return;
+    }
+    const reading = this.refresh();
+    if (duringCall && this.snapshot && !this.error) this.#await(CHANGE_WAIT_MS, reading);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#retry);
+    await this.#options.onStop?.();
+  }
+
+  #await(ms: number, reading: Promise<void>): void {
+    const awaited = within(ms, reading).then(() => {
+      if (this.awaited === awaited) this.awaited = undefined;
+    });
+    this.awaited = awaited;
+  }
+
+  async #read(): Promise<void> {
+    const before = this.snapshot;
+    const { read, freshMs, onRead } = this.#options;
+    const reading = await read(this).catch((error: unknown) => {
+      this.error = error;
+    });
+    this.#reading = undefined;
+    if (this.#stopped) return;
+    if (reading) {
+      if (reading.snapshot.hashes.whole !== before?.hashes.whole) {
+        this.snapshot = reading.snapshot;
+        this.#falseAlarms = 0;
+      }
+      this.error = undefined;
+      this.#failures = 0;
+      this.#staleAt = Date.now() + Math.max(Math.min(reading.ttlMs, freshMs.max), freshMs.min);
+    } else {
+      const retryMs = backOff(++this.#failures, MAX_RETRY_MS);
+      this.#staleAt = Date.now() + retryMs;
+      if (Date.now() - this.usedAt < WANTED_MS) this.refreshIn(retryMs);
+    }
+    onRead(this, before);
+  }
+}

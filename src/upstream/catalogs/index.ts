@@ -1,0 +1,181 @@
+import { LRUCache } from 'lru-cache';
+import { gatewayAs } from '../capabilities.ts';
+import type { Connector } from '../connectors/types.ts';
+import type { Context, Sender } from '../context.ts';
+import type { Connection } from '../eras/types.ts';
+import { explain, Fault } from '../fault.ts';
+import type { Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
+import { Feed } from './feed.ts';
+import { createHealth } from './health.ts';
+import { changedLists, type Reading, readLists, type Snapshot } from './read.ts';
+import { createSource } from './source.ts';
+
+export interface Catalogs extends Pick<Upstream, 'catalog' | 'status' | 'close'>, Pick<Context, 'listChanged'> {
+  /** A request failed in a way that may mean that the upstream is down, or has been replaced. */
+  suspect(): void;
+}
+
+/** The feeds for one set of credentials, by variant of client. */
+type Shelf = Map<string, Feed>;
+
+const MAX_USERS = 10_000;
+const MAX_DISTINCT = 256;
+const CHECK_MS = 2000;
+const FRESH_MS = {
+  shared: { min: 1000, max: 30_000 },
+  perUser: { min: 5000, max: 30_000 },
+  costly: { min: 300_000, max: 300_000 },
+};
+
+/** All catalogs of one upstream: by credentials and kind of client, and for a session or process whose own differs. */
+export function createCatalogs(connector: Connector, context: Context, events: UpstreamEvents): Catalogs {
+  const { perUser } = connector;
+  const health = createHealth(context, perUser);
+  const distinct = new LRUCache<string, Snapshot>({ max: MAX_DISTINCT });
+  const ownShelf: Shelf = new Map();
+  const users = new LRUCache<string, Shelf>({
+    max: perUser ? MAX_USERS : 1,
+    ttl: context.limits.streams.idle,
+    updateAgeOnGet: true,
+    dispose: (shelf) => void stopAll(shelf),
+  });
+  const diverged = new Map<Connection, Feed>();
+  const freshMs = FRESH_MS[connector.catalogs === 'costly' ? 'costly' : perUser ? 'perUser' : 'shared'];
+  const plainVariant = context.variantOf({});
+  /** The gateway's own reading, as a client without capabilities. It decides whether the upstream is up. */
+  const plain = addFeed(ownShelf, plainVariant.key, gatewayAs({}), true);
+  const checker = setInterval(check, CHECK_MS).unref();
+  let checkedAt = Date.now();
+
+  function intern(reading: Reading): Reading {
+    const { whole } = reading.snapshot.hashes;
+    const snapshot = distinct.get(whole) ?? reading.snapshot;
+    distinct.set(whole, snapshot);
+    return { ...reading, snapshot };
+  }
+
+  function addFeed(shelf: Shelf, key: string, sender: Sender, waitedFor: boolean): Feed {
+    const { read, onStop } = createSource(connector, health.connected);
+    const feed = new Feed(sender, { read: (self) => read(self).then(intern), freshMs, onRead, onStop });
+    shelf.set(key, feed);
+    feed.start(waitedFor);
+    return feed;
+  }
+
+  function announce(before: Snapshot | undefined, after: Snapshot | undefined): void {
+    if (before !== after) events.catalogChanged(context.name, changedLists(before, after));
+  }
+
+  function onRead(feed: Feed, before: Snapshot | undefined): void {
+    if (before || feed.missed) announce(before, feed.snapshot);
+    feed.missed ||= !feed.snapshot;
+    if (feed !== plain) {
+      if (feed.error) context.log.debug({ error: explain(feed.error) }, 'A catalog of the upstream could not be read');
+      if (Boolean(feed.error) !== (health.status.state === 'down')) suspect();
+      return;
+    }
+    const cameUp = health.report(feed.error);
+    const changed = before !== undefined && before !== feed.snapshot;
+    if (!cameUp && !changed) return;
+    for (const other of [ownShelf, ...users.values()].flatMap((shelf) => [...shelf.values()])) {
+      if (other !== plain && (other.error || (changed && !perUser))) void other.refresh();
+    }
+  }
+
+  function suspect(): void {
+    plain.refreshIn(health.status.state === 'down' ? 1000 : 100);
+  }
+
+  /** Keeps `status` true while no requests come, and lets go of what nobody uses. */
+  function check(): void {
+    const now = Date.now();
+    const isDown = health.status.state === 'down';
+    if (isDown || (connector.catalogs !== 'costly' && now - checkedAt > freshMs.max)) {
+      checkedAt = now;
+      plain.touch();
+    }
+    if (health.status.state === 'up' && plain.error) plain.usedAt = 0;
+    for (const connection of diverged.keys()) if (connection.link.ended) converge(connection);
+    users.purgeStale();
+  }
+
+  function shelfOf({ identity }: Sender): Shelf {
+    if (!perUser || !identity) return ownShelf;
+    const shelf = users.get(identity.key) ?? new Map();
+    if (shelf.size === 0) users.set(identity.key, shelf);
+    return shelf;
+  }
+
+  function feedOf(sender: Sender): Feed {
+    const shelf = shelfOf(sender);
+    const { key, capabilities } =
+      connector.catalogs === 'single' ? plainVariant : context.variantOf(sender.capabilities);
+    const feed =
+      shelf.get(key) ??
+      addFeed(
+        shelf,
+        key,
+        { ...gatewayAs(capabilities), identity: perUser ? sender.identity : undefined },
+        isWorthWaiting(),
+      );
+    if (perUser) feed.sender.identity = sender.identity;
+    return feed;
+  }
+
+  const isWorthWaiting = (): boolean => health.status.state === 'up' || plain.awaited !== undefined;
+
+  /** Follows the lists of one session or process, which may have changed for it alone. */
+  function diverge(connection: Connection): Feed {
+    const { sender } = connection.link;
+    const feed = new Feed(sender, {
+      read: ({ snapshot }) => readLists(connection, connection.link.sender, snapshot?.catalog).then(intern),
+      freshMs: FRESH_MS.perUser,
+      onRead({ snapshot, error }, before) {
+        announce(before, snapshot);
+        if (error instanceof Fault && error.gone) converge(connection);
+        else if (snapshot !== before) void feedOf(sender).refresh();
+      },
+    });
+    feed.snapshot = feedOf(sender).snapshot;
+    diverged.set(connection, feed);
+    return feed;
+  }
+
+  function converge(connection: Connection): void {
+    const feed = diverged.get(connection);
+    diverged.delete(connection);
+    void feed?.stop();
+    if (feed) announce(feed.snapshot, feedOf(feed.sender).snapshot);
+  }
+
+  function current(feed: Feed, caller: Caller): Catalog | undefined {
+    if (feed.snapshot) return feed.snapshot.catalog;
+    feed.missed = true;
+    for (const other of shelfOf(caller).values()) if (other.snapshot) return other.snapshot.catalog;
+    return undefined;
+  }
+
+  return {
+    suspect,
+    status: (): UpstreamStatus => ({ ...health.status }),
+    catalog(caller) {
+      const connection = diverged.size > 0 ? connector.peek(caller) : undefined;
+      const feed = (connection && diverged.get(connection)) ?? feedOf(caller);
+      feed.touch();
+      return feed.awaited ? feed.awaited.then(() => current(feed, caller)) : current(feed, caller);
+    },
+    listChanged(connection, sender, duringCall) {
+      const { owner } = connection.link;
+      if (owner === 'user' || owner === 'conversation')
+        (diverged.get(connection) ?? diverge(connection)).announce(duringCall);
+      else if (connector.catalogs !== 'costly') for (const feed of shelfOf(sender).values()) feed.announce(duringCall);
+    },
+    async close() {
+      clearInterval(checker);
+      await Promise.all([ownShelf, diverged, ...users.values()].map(stopAll));
+    },
+  };
+}
+
+const stopAll = (feeds: Map<unknown, Feed>): Promise<unknown> =>
+  Promise.all([...feeds.values()].map((feed) => feed.stop()));

@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { MODERN_VERSION } from '../../mcp/protocol.ts';
+import { OWN_SILENCE_MS, type Sender } from '../context.ts';
+import { confirm, connectionOver, discover, initialize, noCommonVersion } from '../eras/handshake.ts';
+import type { Connection, Server } from '../eras/types.ts';
+import { Fault } from '../fault.ts';
+import { Link, type Owner } from '../link/link.ts';
+import type { Endpoint, Session } from '../transports/endpoint.ts';
+import { openSse } from '../transports/sse.ts';
+import { endSession, streamableTransport } from '../transports/streamable.ts';
+
+/** Statuses that say nothing of what the server speaks. */
+const INCONCLUSIVE = new Set([401, 403, 408, 429, 502, 503, 504]);
+
+export interface Negotiator {
+  /** Does the handshake that the server last understood, or else tries each, newest first. */
+  open(sender: Sender, owner: Owner): Promise<Connection>;
+  /** Carries on over Streamable HTTP where an earlier handshake left off. */
+  resume(server: Server, sessionId: string | undefined, sender: Sender, owner: Owner): Connection;
+  /** Closes a connection, and its session with it. */
+  end(connection: Connection): Promise<void>;
+  /** Another server may have taken this one's place. */
+  forget(): void;
+  /** Whether the server was last found on HTTP+SSE. */
+  isSse(): boolean;
+}
+
+/** Resolves to `undefined`, or rejects, if the server does not speak this way. */
+type Way = (sender: Sender, owner: Owner) => Promise<Connection | undefined>;
+
+/** Finds out the era and transport behind an address. */
+export function createNegotiator(endpoint: Endpoint): Negotiator {
+  const { context } = endpoint;
+  let known: Way | undefined;
+
+  const linkFor = (session: Session, sender: Sender, owner: Owner): Link =>
+    new Link((inbox) => streamableTransport(endpoint, session, inbox), context, owner, sender);
+
+  const modern: Way = async (sender, owner) => {
+    const link = linkFor({ protocolVersion: MODERN_VERSION }, sender, owner);
+    const server = await discover(link, OWN_SILENCE_MS);
+    return server && connectionOver(link, server);
+  };
+
+  const legacy: Way = async (sender, owner) => {
+    const session: Session = {};
+    const link = linkFor(session, sender, owner);
+    const server = await initialize(link, OWN_SILENCE_MS);
+    if (!server) return undefined;
+    session.protocolVersion = server.protocolVersion;
+    await confirm(link);
+    return connectionOver(link, server, session.id);
+  };
+
+  const sse: Way = async (sender, owner) => {
+    const link = new Link(await openSse(endpoint, sender), context, owner, sender);
+    let server: Server | undefined;
+    try {
+      server = await initialize(link, OWN_SILENCE_MS);
+    } finally {
+      await (server ? confirm(link) : link.close());
+    }
+    return server && connectionOver(link, server, randomUUID());
+  };
+
+  async function open(sender: Sender, owner: Owner): Promise<Connection> {
+    let refusal: Fault | undefined;
+    for (const way of new Set([known ?? modern, modern, legacy, sse])) {
+      try {
+        const connection = await way(sender, owner);
+        if (way === legacy) refusal = noCommonVersion();
+        if (!connection) continue;
+        known = way;
+        return connection;
+      } catch (error) {
+        if (!rulesOutWay(error)) throw error;
+        if (way === legacy) refusal = error;
+      }
+    }
+    throw refusal;
+  }
+
+  return {
+    open,
+    async end({ link, id, server }) {
+      await link.close();
+      if (id === undefined || link.transport.kind !== 'http') return;
+      await endSession(endpoint, { id, protocolVersion: server.protocolVersion }, link.sender);
+    },
+    forget() {
+      known = undefined;
+      endpoint.streams.offered = true;
+    },
+    resume: (server, id, sender, owner) =>
+      connectionOver(linkFor({ id, protocolVersion: server.protocolVersion }, sender, owner), server, id),
+    isSse: () => known === sse,
+  };
+}
+
+const rulesOutWay = (error: unknown): error is Fault =>
+  error instanceof Fault && (error.gone === true || (error.status !== undefined && !INCONCLUSIVE.has(error.status)));

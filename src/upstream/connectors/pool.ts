@@ -1,0 +1,111 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import type { Connection } from '../eras/types.ts';
+import { Fault } from '../fault.ts';
+import { backOff, STEADY_MS } from '../waiting.ts';
+
+export interface Caps {
+  perUser: number;
+  total: number;
+  idle: number;
+}
+
+interface Entry {
+  user: string;
+  usedAt: number;
+  opening: Promise<Connection>;
+  connection?: Connection;
+}
+
+export interface Pool {
+  peek(key: string): Connection | undefined;
+  /** The connection under `key`, opened if need be. Makes room by closing the one that has been idle longest. */
+  get(key: string, user: string, open: () => Promise<Connection>): Connection | Promise<Connection>;
+  close(): Promise<void>;
+}
+
+const MAX_BACK_OFF_MS = 8000;
+/** A request waits out a back-off this short, and is refused during a longer one. */
+const SHORT_WAIT_MS = 1000;
+
+/** Connections that hold something of this machine, a process or an open stream. `setting` names `caps` in refusals. */
+export function createPool(caps: Caps, setting: string): Pool {
+  const entries = new Map<string, Entry>();
+  const failures = new LRUCache<string, { count: number; retryAt: number }>({ max: 1000 });
+  const closing = new Set<Promise<void>>();
+  const sweeper = setInterval(closeIdle, Math.min(caps.idle / 2, 10_000)).unref();
+
+  function retire(key: string, { connection }: Entry): void {
+    entries.delete(key);
+    if (!connection) return;
+    const closed = connection.link.close().finally(() => closing.delete(closed));
+    closing.add(closed);
+  }
+
+  function closeIdle(): void {
+    const now = Date.now();
+    for (const [key, entry] of entries) {
+      if (entry.connection?.holds !== 0) entry.usedAt = now;
+      else if (now - entry.usedAt > caps.idle) retire(key, entry);
+    }
+  }
+
+  function makeRoom(among: [string, Entry][], cap: 'perUser' | 'total'): void {
+    if (among.length < caps[cap]) return;
+    const idle = among.filter(([, { connection }]) => connection?.holds === 0);
+    if (idle.length === 0)
+      throw new Fault('not_sent', `The upstream is at its cap of ${caps[cap]} (${setting}.${cap})`);
+    retire(...idle.reduce((oldest, other) => (other[1].usedAt < oldest[1].usedAt ? other : oldest)));
+  }
+
+  function failed(key: string, startedAt: number): void {
+    const count = Date.now() - startedAt > STEADY_MS ? 1 : (failures.get(key)?.count ?? 0) + 1;
+    failures.set(key, { count, retryAt: Date.now() + backOff(count, MAX_BACK_OFF_MS) });
+  }
+
+  async function start(key: string, waitMs: number, open: () => Promise<Connection>): Promise<Connection> {
+    await sleep(waitMs);
+    const startedAt = Date.now();
+    const connection = await open().catch((error: unknown) => {
+      entries.delete(key);
+      failed(key, startedAt);
+      throw error;
+    });
+    const entry = entries.get(key);
+    if (entry) Object.assign(entry, { connection, usedAt: Date.now() });
+    connection.link.onEnded = () => {
+      if (entries.get(key) !== entry) return;
+      entries.delete(key);
+      failed(key, startedAt);
+    };
+    if (connection.link.ended) connection.link.onEnded();
+    return connection;
+  }
+
+  return {
+    peek: (key) => entries.get(key)?.connection,
+    get(key, user, open) {
+      const known = entries.get(key);
+      if (known) {
+        known.usedAt = Date.now();
+        return known.connection ?? known.opening;
+      }
+      const waitMs = Math.max((failures.get(key)?.retryAt ?? 0) - Date.now(), 0);
+      if (waitMs > SHORT_WAIT_MS)
+        throw new Fault('not_sent', 'The upstream keeps failing, and will be tried again soon');
+      makeRoom(
+        [...entries].filter(([, entry]) => entry.user === user),
+        'perUser',
+      );
+      makeRoom([...entries], 'total');
+      const opening = start(key, waitMs, open);
+      entries.set(key, { user, usedAt: Date.now(), opening });
+      return opening;
+    },
+    async close() {
+      clearInterval(sweeper);
+      for (const [key, entry] of entries) retire(key, entry);
+      await Promise.all(closing);
+    },
+  };
+}

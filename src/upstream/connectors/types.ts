@@ -1,0 +1,21 @@
+import type { Sender } from '../context.ts';
+import type { Connection } from '../eras/types.ts';
+import type { Caller } from '../types.ts';
+
+/** Decides which connection serves whom, and opens it. Its promises reject if the upstream cannot be used. */
+export interface Connector {
+  /** Whether users have credentials of their own, and so catalogs of their own. */
+  perUser: boolean;
+  /** `single`: there is one catalog for all kinds of client. `costly`: each reading of one starts a process. */
+  catalogs: 'cheap' | 'single' | 'costly';
+  /** The connection for the caller's requests. */
+  connect(caller: Caller): Connection | Promise<Connection>;
+  /** The caller's session or process, if it is open. */
+  peek(caller: Caller): Connection | undefined;
+  /** The upstream no longer knows this connection. */
+  discard(connection: Connection, caller: Caller): void;
+  /** A connection for reading a catalog, until `release`. */
+  borrow(sender: Sender): Promise<Connection>;
+  release(connection: Connection): Promise<void>;
+  close(): Promise<void>;
+}

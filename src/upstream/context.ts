@@ -1,0 +1,58 @@
+import { LRUCache } from 'lru-cache';
+import type { Limits } from '../config/limits.ts';
+import type { UpstreamConfig } from '../config/upstream.ts';
+import type { Identity } from '../identity/types.ts';
+import type { JsonObject } from '../mcp/json.ts';
+import { digest } from '../store/records.ts';
+import type { Logger } from '../telemetry/types.ts';
+import { createVariants, type Variant } from './capabilities.ts';
+import type { Connection } from './eras/types.ts';
+import type { Caller, UpstreamEvents } from './types.ts';
+
+/** A caller or, without an identity, the gateway itself. */
+export type Sender = Omit<Caller, 'identity'> & { identity?: Identity };
+
+/** What all parts of one upstream share. */
+export interface Context {
+  name: string;
+  limits: Limits;
+  log: Logger;
+  /** For what would otherwise be logged at each reading of a catalog. */
+  warnOnce(details: JsonObject, message: string): void;
+  /** How long the upstream may be silent during a caller's request. */
+  silenceMs: number;
+  relaysRoots: boolean;
+  variantOf(capabilities: JsonObject): Variant;
+  notification: UpstreamEvents['notification'];
+  /** `duringCall`: a caller's request is in flight, and may be the cause. */
+  listChanged(connection: Connection, sender: Sender, duringCall: boolean): void;
+}
+
+/** How long the upstream may be silent during the gateway's own requests. Short, so that a hung one soon rejoins. */
+export const OWN_SILENCE_MS = 10_000;
+
+export function createContext(
+  name: string,
+  config: UpstreamConfig,
+  options: Pick<Context, 'limits' | 'log'>,
+  hooks: Pick<Context, 'notification' | 'listChanged'>,
+): Context {
+  const { limits } = options;
+  const log = options.log.child({ upstream: name });
+  const relaysRoots = config.url !== undefined || config.roots === true;
+  const warned = new LRUCache<string, true>({ max: 1000 });
+  return {
+    ...hooks,
+    name,
+    limits,
+    log,
+    silenceMs: config.timeout ?? limits.upstreamSilence,
+    relaysRoots,
+    variantOf: createVariants(relaysRoots),
+    warnOnce(details, message) {
+      const key = digest(message, JSON.stringify(details));
+      if (!warned.has(key)) log.warn(details, message);
+      warned.set(key, true);
+    },
+  };
+}

@@ -1,0 +1,94 @@
+import { isObject, type JsonObject } from '../../mcp/json.ts';
+import { ErrorCode, Meta, MODERN_VERSION, rpcError } from '../../mcp/protocol.ts';
+import {
+  encodeHeaderValue,
+  type MirroredArgument,
+  mirroredArguments,
+  mirroredValue,
+  routingName,
+} from '../../mcp/routing-headers.ts';
+import { clientInfoOf, declared, offers } from '../capabilities.ts';
+import { OWN_SILENCE_MS } from '../context.ts';
+import { Fault } from '../fault.ts';
+import type { Call, CallOptions, Reply } from '../link/call.ts';
+import type { Link } from '../link/link.ts';
+import type { UpstreamRequest } from '../types.ts';
+import type { Dialect, Server } from './types.ts';
+
+const ROOTS_WITHHELD = rpcError(ErrorCode.internal, "The upstream asked for the client's roots, which it is not given");
+const mirrored = new WeakMap<JsonObject, MirroredArgument[]>();
+
+/** 2026-07-28: each request says who sends it, and changes come through `subscriptions/listen`. */
+export function modernDialect(link: Link, server: Server): Dialect {
+  link.announcesCancellation = link.transport.kind !== 'http';
+  return {
+    request: (request, options) => modernRequest(link, request, options),
+    translate: (reply) => (!link.context.relaysRoots && asksForRoots(reply) ? ROOTS_WITHHELD : reply),
+    async follow(sender, onEnd, uri) {
+      const { capabilities } = server;
+      const notifications = uri === undefined ? listFilter(capabilities) : resourceFilter(capabilities, uri);
+      if (!notifications) return undefined;
+      return new Promise((resolve, reject) => {
+        let following = false;
+        const acknowledged = (): void => {
+          following = true;
+          resolve(() => {
+            following = false;
+            call.cancel();
+          });
+        };
+        const request = { method: 'subscriptions/listen', params: { notifications } };
+        const call = modernRequest(link, request, { sender, silenceMs: OWN_SILENCE_MS, acknowledged });
+        void call.reply.then((reply) => {
+          if (following) onEnd();
+          else if (reply instanceof Fault) reject(reply);
+          else resolve(undefined);
+        });
+      });
+    },
+  };
+}
+
+export function modernRequest(link: Link, request: UpstreamRequest, options: CallOptions): Call {
+  const { sender } = options;
+  const _meta = {
+    ...(request.params._meta as JsonObject | undefined),
+    [Meta.protocolVersion]: MODERN_VERSION,
+    [Meta.clientInfo]: clientInfoOf(sender),
+    [Meta.clientCapabilities]: declared(sender, link.context.relaysRoots),
+    [Meta.logLevel]: sender.logLevel ?? (sender.takesLogs ? 'debug' : undefined),
+  };
+  const headers = link.transport.kind === 'http' ? routingHeaders(request) : undefined;
+  const params = { ...request.params, task: undefined, _meta };
+  return link.request({ method: request.method, params }, { ...options, headers });
+}
+
+function routingHeaders(request: UpstreamRequest): Record<string, string> {
+  const { method, params, tool, trace } = request;
+  const headers: Record<string, string> = { ...trace, 'mcp-method': method };
+  const name = routingName(request);
+  if (name !== undefined) headers['mcp-name'] = encodeHeaderValue(name);
+  if (!tool) return headers;
+
+  if (!mirrored.has(tool)) mirrored.set(tool, mirroredArguments(tool.inputSchema));
+  for (const argument of mirrored.get(tool) ?? []) {
+    const value = mirroredValue(argument, params.arguments as JsonObject | undefined);
+    if (value !== undefined) headers[argument.header] = encodeHeaderValue(value);
+  }
+  return headers;
+}
+
+function listFilter(capabilities: JsonObject): JsonObject | undefined {
+  const lists = ['tools', 'prompts', 'resources'].filter((list) => offers(capabilities, list, 'listChanged'));
+  return lists.length > 0 ? Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])) : undefined;
+}
+
+const resourceFilter = (capabilities: JsonObject, uri: string): JsonObject | undefined =>
+  offers(capabilities, 'resources', 'subscribe') ? { resourceSubscriptions: [uri] } : undefined;
+
+function asksForRoots(reply: Reply): boolean {
+  const requests = 'result' in reply && reply.result.inputRequests;
+  return (
+    isObject(requests) && Object.values(requests).some((asked) => isObject(asked) && asked.method === 'roots/list')
+  );
+}

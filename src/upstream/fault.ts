@@ -1,0 +1,40 @@
+import type { Failure } from './types.ts';
+
+interface Particulars {
+  /** For operators only: it may name an address or quote the upstream. */
+  cause?: unknown;
+  /** The HTTP status, if the upstream answered with one. */
+  status?: number;
+  /** The upstream turned the request away because it no longer knows this session or protocol version. */
+  gone?: boolean;
+  /** The upstream's message was past a limit, so reading it again would not help. */
+  pastLimit?: boolean;
+}
+
+/** Why a request got no answer. The message is safe to show to a client. */
+export class Fault extends Error {
+  readonly failure: Failure['failure'];
+  readonly status: number | undefined;
+  readonly gone: boolean | undefined;
+  readonly pastLimit: boolean | undefined;
+
+  constructor(failure: Failure['failure'], message: string, { cause, status, gone, pastLimit }: Particulars = {}) {
+    super(message, { cause });
+    this.failure = failure;
+    this.status = status;
+    this.gone = gone;
+    this.pastLimit = pastLimit;
+  }
+}
+
+/** The message and its causes, for logs and the console. */
+export function explain(error: unknown): string {
+  if (!(error instanceof Error)) return String(error).slice(0, 300);
+  const message = error.message || String((error as NodeJS.ErrnoException).code);
+  return error.cause === undefined ? message : `${message}: ${explain(error.cause)}`;
+}
+
+export const tooLarge = (limit: number): Fault =>
+  new Fault('unknown', `The upstream sent a message of more than ${limit} bytes (limits.upstreamMessage)`, {
+    pastLimit: true,
+  });

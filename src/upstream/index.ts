@@ -1,0 +1,60 @@
+import type { Limits } from '../config/limits.ts';
+import type { UpstreamConfig } from '../config/upstream.ts';
+import type { Store } from '../store/store.ts';
+import type { Logger } from '../telemetry/types.ts';
+
+import { createCatalogs } from './catalogs/index.ts';
+import { httpConnector } from './connectors/http.ts';
+import { processConnector } from './connectors/processes.ts';
+import { createContext } from './context.ts';
+import { createCredentials } from './credentials/index.ts';
+import type { Signer } from './credentials/signer.ts';
+import { createExchanges } from './exchanges.ts';
+import type { Upstream, UpstreamEvents } from './types.ts';
+import { createWatches } from './watches.ts';
+
+export interface UpstreamOptions {
+  /** Where relative paths start. */
+  folder: string;
+  limits: Limits;
+  log: Logger;
+  events: UpstreamEvents;
+  store: Store;
+  signer: Signer;
+  publicUrl: string;
+}
+
+/** Returns at once, and connects in the background. */
+export function createUpstream(name: string, config: UpstreamConfig, options: UpstreamOptions): Upstream {
+  const { folder, events, store } = options;
+  const { url, prefix = '' } = config;
+  const context = createContext(name, config, options, {
+    notification: (scope, notification) => events.notification(scope, notification),
+    listChanged: (connection, sender, duringCall) => catalogs.listChanged(connection, sender, duringCall),
+  });
+  const connector = url
+    ? httpConnector(url, createCredentials({ ...config, name, url }, options), store, context)
+    : processConnector(config, folder, context);
+  const catalogs = createCatalogs(connector, context, events);
+  const exchanges = createExchanges(connector, context, catalogs.suspect);
+  const watches = createWatches(connector);
+  const renamed = new Map(Object.entries(config.rename ?? {}));
+  let closed: Promise<void> | undefined;
+
+  async function close(): Promise<void> {
+    await exchanges.drain();
+    watches.close();
+    await catalogs.close();
+    await connector.close();
+  }
+
+  return {
+    name,
+    publicName: (own) => renamed.get(own) ?? prefix + own,
+    catalog: catalogs.catalog,
+    status: catalogs.status,
+    send: exchanges.send,
+    watch: watches.watch,
+    close: () => (closed ??= close()),
+  };
+}

@@ -1,0 +1,114 @@
+import { isObject, type JsonObject } from '../../mcp/json.ts';
+import { type Answer, ErrorCode, rpcError } from '../../mcp/protocol.ts';
+import type { Sender } from '../context.ts';
+import { Fault } from '../fault.ts';
+import type { Delivery, Pause } from '../transports/types.ts';
+import type { Relay } from '../types.ts';
+
+export type Reply = Answer | Fault;
+
+export interface CallOptions {
+  sender: Sender;
+  silenceMs: number;
+  /** Absent for the gateway's own requests. */
+  relay?: Relay;
+  headers?: Record<string, string>;
+  /** For `subscriptions/listen`: called when it is acknowledged, after which it may be silent for good. */
+  acknowledged?(): void;
+}
+
+/** What a call needs of its link. */
+export interface CallTable {
+  /** `abandoned`: the upstream may still be at work on it. */
+  remove(call: Call, abandoned: boolean): void;
+}
+
+/** One request in flight on a link. */
+export class Call {
+  readonly id: number;
+  readonly options: CallOptions;
+  /** Never rejects. */
+  readonly reply: Promise<Reply>;
+  /** The caller's own. The upstream knows the call's id in its place. */
+  progressToken: unknown;
+  delivery: Delivery | undefined;
+  /** How many things it waits for from the client. Silence is not counted meanwhile. */
+  waits = 0;
+  /** Set while the client reads more slowly than the upstream writes. */
+  backlog: Pause;
+  readonly #table: CallTable;
+  readonly #silence: NodeJS.Timeout;
+  #resolve: ((reply: Reply) => void) | undefined;
+
+  constructor(id: number, options: CallOptions, table: CallTable) {
+    this.id = id;
+    this.options = options;
+    this.#table = table;
+    this.#silence = setTimeout(onSilence, options.silenceMs, this);
+    this.reply = new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  /** The upstream gave a sign of life. */
+  heard(): void {
+    if (this.#resolve) this.#silence.refresh();
+  }
+
+  async waitFor<T>(client: Promise<T>): Promise<T> {
+    this.waits++;
+    try {
+      return await client;
+    } finally {
+      this.waits--;
+      this.heard();
+    }
+  }
+
+  acknowledge(): void {
+    if (!this.options.acknowledged) return;
+    this.waits++;
+    clearTimeout(this.#silence);
+    this.options.acknowledged();
+  }
+
+  answer(response: JsonObject): void {
+    if (!this.#resolve) return;
+    this.delivery?.release();
+    this.#settle(readAnswer(response), false);
+  }
+
+  fail(fault: Fault): void {
+    if (!this.#resolve) return;
+    this.delivery?.abort();
+    this.#settle(fault, false);
+  }
+
+  /** Stops waiting, and tells the upstream to stop. */
+  cancel(message = 'The request was cancelled'): void {
+    if (!this.#resolve) return;
+    const sent = this.delivery?.abort() ?? false;
+    this.#settle(new Fault(sent ? 'unknown' : 'not_sent', message), sent);
+  }
+
+  #settle(reply: Reply, abandoned: boolean): void {
+    clearTimeout(this.#silence);
+    this.#resolve?.(reply);
+    this.#resolve = undefined;
+    this.#table.remove(this, abandoned);
+  }
+}
+
+function onSilence(call: Call): void {
+  const { silenceMs, relay } = call.options;
+  const limit = relay ? ' (its timeout, or limits.upstreamSilence)' : '';
+  if (call.waits === 0) call.cancel(`The upstream was silent for ${silenceMs / 1000} s${limit}`);
+}
+
+function readAnswer({ result, error }: JsonObject): Reply {
+  if (isObject(error)) {
+    const code = Number.isInteger(error.code) ? Number(error.code) : ErrorCode.internal;
+    return rpcError(code, typeof error.message === 'string' ? error.message : 'Upstream error', error.data);
+  }
+  return isObject(result) ? { result } : new Fault('unknown', "The upstream's answer has neither result nor error");
+}

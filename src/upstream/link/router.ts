@@ -1,0 +1,95 @@
+import { isObject, type JsonObject } from '../../mcp/json.ts';
+import { type Answer, ErrorCode, LOG_LEVELS, type LogLevel, type Message, Meta, rpcError } from '../../mcp/protocol.ts';
+import type { Sender } from '../context.ts';
+import type { Pause } from '../transports/types.ts';
+import type { Call } from './call.ts';
+import type { Link } from './link.ts';
+
+const MAX_QUESTIONS_PER_CALL = 64;
+const NOBODY_TO_ASK = rpcError(ErrorCode.internal, 'The gateway cannot tell which client this request is for');
+const NO_ROOTS = rpcError(ErrorCode.methodNotFound, 'The gateway does not relay roots to this server');
+
+/** Takes a message from the upstream to whom it concerns. `own`: it came on that call's own stream. */
+export function route(link: Link, incoming: JsonObject, own?: Call): Pause {
+  const { id, method } = incoming;
+  if (typeof method !== 'string') {
+    // An error without an id is about the one message that the stream answers.
+    const call = own && (id ?? undefined) === undefined && incoming.error ? own : callWith(link, id, own);
+    call?.answer(incoming);
+    return;
+  }
+  const message: Message = { method, params: isObject(incoming.params) ? incoming.params : undefined };
+  if (id === undefined || id === null) return notification(link, message, own);
+  void request(link, id, message, own);
+}
+
+/** A call's own stream can speak of no other call. Some servers give a number back as text. */
+function callWith(link: Link, id: unknown, own: Call | undefined): Call | undefined {
+  const call = typeof id === 'number' || typeof id === 'string' ? link.calls.get(Number(id)) : undefined;
+  return own && call !== own ? undefined : call;
+}
+
+function notification(link: Link, message: Message, own: Call | undefined): Pause {
+  const { method, params = {} } = message;
+  switch (method) {
+    case 'notifications/progress': {
+      const call = callWith(link, params.progressToken, own);
+      if (call?.progressToken === undefined) return;
+      return relay(link, call, { method, params: { ...params, progressToken: call.progressToken } }, own);
+    }
+    case 'notifications/message':
+    case 'notifications/elicitation/complete':
+      return remark(link, message, own);
+    case 'notifications/tools/list_changed':
+    case 'notifications/prompts/list_changed':
+    case 'notifications/resources/list_changed':
+      link.onListChanged?.(own?.options.sender ?? link.sender);
+      return;
+    case 'notifications/resources/updated':
+      link.onUpdated?.(message);
+      return;
+    case 'notifications/subscriptions/acknowledged':
+      (own ?? callWith(link, isObject(params._meta) && params._meta[Meta.subscriptionId], own))?.acknowledge();
+  }
+}
+
+/** A notification that does not name its request. */
+function remark(link: Link, message: Message, own: Call | undefined): Pause {
+  const call = own ?? link.askingCall();
+  call?.heard();
+  if (isTooFine(message, call?.options.sender ?? link.sender)) return;
+  if (call) return relay(link, call, message, own);
+  const isKnownWhose = link.owner === 'conversation' || (link.owner === 'user' && !link.hasCallers());
+  if (isKnownWhose) link.context.notification(link.sender.scope, message);
+}
+
+const isTooFine = ({ params }: Message, { logLevel }: Sender): boolean =>
+  logLevel !== undefined &&
+  params?.level !== undefined &&
+  LOG_LEVELS.indexOf(params.level as LogLevel) < LOG_LEVELS.indexOf(logLevel);
+
+function relay(link: Link, call: Call, message: Message, own: Call | undefined): Pause {
+  call.heard();
+  // One slow reader must not hold up a stream that other users share, so it loses notifications instead.
+  const mayPause = own !== undefined || link.owner !== 'everyone';
+  if (call.backlog && !mayPause) return;
+  const draining = link.calls.has(call.id) ? call.options.relay?.notify(message) : undefined;
+  if (!draining) return;
+  call.backlog ??= call.waitFor(Promise.race([draining, call.reply])).then(() => {
+    call.backlog = undefined;
+  });
+  return mayPause ? call.backlog : undefined;
+}
+
+async function request(link: Link, id: unknown, message: Message, own: Call | undefined): Promise<void> {
+  const call = own ?? link.askingCall();
+  const answer = await answerTo(link, message, call);
+  await link.tell({ id, ...answer }, call?.options.sender ?? link.sender);
+}
+
+function answerTo(link: Link, message: Message, call: Call | undefined): Answer | Promise<Answer> {
+  if (message.method === 'ping') return { result: {} };
+  if (message.method === 'roots/list' && !link.context.relaysRoots) return NO_ROOTS;
+  const relay = call && link.calls.has(call.id) && call.waits < MAX_QUESTIONS_PER_CALL && call.options.relay;
+  return relay ? call.waitFor(relay.ask(message)) : NOBODY_TO_ASK;
+}

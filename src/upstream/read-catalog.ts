@@ -1,0 +1,61 @@
+import { pino } from 'pino';
+import type { Limits } from '../config/limits.ts';
+import type { UpstreamConfig } from '../config/upstream.ts';
+import { ALL_CAPABILITIES, gatewayAs } from './capabilities.ts';
+import { readLists } from './catalogs/read.ts';
+import { createLauncher } from './connectors/launcher.ts';
+import { createNegotiator } from './connectors/negotiator.ts';
+import { type Context, createContext } from './context.ts';
+import { createCredentials } from './credentials/index.ts';
+import type { Signer } from './credentials/signer.ts';
+import { explain } from './fault.ts';
+import { createEndpoint } from './transports/endpoint.ts';
+import type { Catalog } from './types.ts';
+
+interface Options {
+  folder: string;
+  limits: Limits;
+  /** The gateway's own key and address, which only `credentials: { jwt }` needs. */
+  signer?: Signer;
+  publicUrl?: string;
+}
+
+const sender = gatewayAs(ALL_CAPABILITIES);
+const noKey = (): Promise<never> => Promise.reject(new Error("Its credentials are signed with the gateway's key"));
+const ignore = (): void => undefined;
+
+/** Reads an upstream's catalog once, as a client with all capabilities. Needs no running gateway. */
+export async function readCatalog(name: string, config: UpstreamConfig, options: Options): Promise<Catalog> {
+  const log = pino({ enabled: false });
+  const context = createContext(name, config, { ...options, log }, { notification: ignore, listChanged: ignore });
+  try {
+    return await (config.url ? overHttp(config.url, config, options, context) : overStdio(config, options, context));
+  } catch (error) {
+    throw new Error(`Could not read the upstream "${name}". ${explain(error)}`);
+  }
+}
+
+async function overHttp(url: string, config: UpstreamConfig, options: Options, context: Context): Promise<Catalog> {
+  const { signer = { sign: noKey, jwks: noKey }, publicUrl = '' } = options;
+  const credentials = createCredentials(
+    { ...config, name: context.name, url },
+    { signer, publicUrl, log: context.log },
+  );
+  const endpoint = createEndpoint(url, credentials, context);
+  const negotiator = createNegotiator(endpoint);
+  try {
+    const connection = await negotiator.open(sender, 'gateway');
+    return (await readLists(connection, sender).finally(() => negotiator.end(connection))).snapshot.catalog;
+  } finally {
+    await endpoint.http.close();
+  }
+}
+
+async function overStdio(config: UpstreamConfig, { folder }: Options, context: Context): Promise<Catalog> {
+  const launcher = createLauncher(config, folder, context);
+  try {
+    return (await readLists(await launcher.launch(sender, 'gateway'), sender)).snapshot.catalog;
+  } finally {
+    await launcher.close();
+  }
+}

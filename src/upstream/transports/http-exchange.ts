@@ -1,0 +1,97 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Dispatcher } from 'undici';
+import { Fault } from '../fault.ts';
+import { type Body, type EventListener, eventBody, inflating, textBody } from './body.ts';
+
+export interface HttpListener extends EventListener {
+  /** A 2xx response begins. Its events follow; a body that is no event stream comes as one event. */
+  opened?(headers: IncomingHttpHeaders, isStream: boolean): void;
+  /** Any other response, read whole. Nothing follows. */
+  refused(status: number, text: string, headers: IncomingHttpHeaders): void;
+  end(fault?: Fault): void;
+}
+
+const EVENT_STREAM = /^text\/event-stream/i;
+const COMPRESSED = /^(gzip|x-gzip|deflate|br)$/i;
+const ABORTED = new Error('Given up');
+
+/** One HTTP request and its response, as a handler for undici's `dispatch`. */
+export class HttpExchange implements Dispatcher.DispatchHandler {
+  readonly #listener: HttpListener;
+  readonly #limit: number;
+  #controller: Dispatcher.DispatchController | undefined;
+  #body: Body | undefined;
+  #received = false;
+  #over = false;
+
+  constructor(listener: HttpListener, limit: number) {
+    this.#listener = listener;
+    this.#limit = limit;
+  }
+
+  /** Silences the listener, and says whether any of the request was written. */
+  abort(): boolean {
+    this.#over = true;
+    this.#body?.destroy?.();
+    if (!this.#received) this.#controller?.abort(ABORTED);
+    return this.#controller !== undefined;
+  }
+
+  /** Ends it in a later tick, since undici reports a bad header or a closed pool from within `dispatch`. */
+  fail(fault: Fault): void {
+    queueMicrotask(() => this.#done(fault));
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    if (this.#over) controller.abort(ABORTED);
+    else this.#controller = controller;
+  }
+
+  onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
+    if (status < 200) return;
+    const body = this.#readerFor(status, headers);
+    const encoding = headers['content-encoding'];
+    this.#body = encoding && COMPRESSED.test(encoding) ? inflating(String(encoding), body, this.#done) : body;
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    const pause = this.#over ? undefined : this.#body?.write(chunk);
+    if (!pause) return;
+    controller.pause();
+    void pause.then(() => this.#received || controller.resume());
+  }
+
+  onResponseEnd(): void {
+    this.#received = true;
+    if (!this.#over) this.#body?.end();
+  }
+
+  onResponseError(_controller: unknown, cause: Error): void {
+    this.#received = true;
+    if (this.#over) return;
+    this.fail(
+      this.#controller
+        ? new Fault('unknown', 'The connection to the upstream broke', { cause })
+        : new Fault('not_sent', 'The upstream could not be reached', { cause }),
+    );
+  }
+
+  #readerFor(status: number, headers: IncomingHttpHeaders): Body {
+    const listener = this.#listener;
+    if (status >= 300) return textBody(this.#limit, (text) => listener.refused(status, text, headers), this.#done);
+    const isStream = EVENT_STREAM.test(headers['content-type'] ?? '');
+    listener.opened?.(headers, isStream);
+    if (isStream) return eventBody(this.#limit, listener, this.#done);
+    const onText = (data: string): void => {
+      void listener.event({ data });
+      this.#done();
+    };
+    return textBody(this.#limit, onText, this.#done);
+  }
+
+  readonly #done = (fault?: Fault): void => {
+    if (this.#over) return;
+    this.abort();
+    this.#listener.end(fault);
+  };
+}

@@ -1,0 +1,20 @@
+import { isObject, type JsonObject, JsonTooDeep, parseJson } from '../../mcp/json.ts';
+import type { Context } from '../context.ts';
+import { Fault } from '../fault.ts';
+import type { Inbox, Pause } from './types.ts';
+
+/** Hands over the message in `text`, or each of a batch. Text that is not JSON, such as a banner, is skipped. */
+export function deliver(text: string, { limits, log }: Context, to: Pick<Inbox, 'message' | 'unreadable'>): Pause {
+  if (text === '') return;
+  let parsed: unknown;
+  try {
+    parsed = parseJson(text, limits.jsonDepth);
+  } catch (error) {
+    if (error instanceof JsonTooDeep) to.unreadable(new Fault('unknown', `The upstream's ${error.message}`));
+    else log.debug({ length: text.length }, 'Skipped output of the upstream that is not JSON');
+    return;
+  }
+  if (isObject(parsed)) return to.message(parsed);
+  const batch: JsonObject[] = Array.isArray(parsed) ? parsed.filter(isObject) : [];
+  return batch.map((message) => to.message(message)).findLast(Boolean);
+}

@@ -1,0 +1,94 @@
+import { spawn } from 'node:child_process';
+import { stringifyJson } from '../../mcp/json.ts';
+import type { Context } from '../context.ts';
+import { Fault, tooLarge } from '../fault.ts';
+import { within } from '../waiting.ts';
+import { readLines } from './lines.ts';
+import { deliver } from './parse.ts';
+import { guardGroup, HAS_GROUPS } from './process-groups.ts';
+import type { Delivery, Inbox, Transport } from './types.ts';
+
+interface Program {
+  command: string[];
+  env: Record<string, string> | undefined;
+  cwd: string;
+}
+
+/** All that a child gets of the gateway's environment, which holds secrets. */
+const INHERITED = HAS_GROUPS
+  ? ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TERM', 'LANG', 'TMPDIR', 'TZ']
+  : ['PATH', 'PATHEXT', 'SYSTEMROOT', 'APPDATA', 'LOCALAPPDATA', 'USERPROFILE', 'TEMP'];
+const STDERR_LINE_BYTES = 16_384;
+/** How long each of end of input and SIGTERM gets to work. */
+const GRACE_MS = 1000;
+const WRITTEN: Delivery = { release: () => undefined, abort: () => true };
+
+/** Starts the program. One line is one message. */
+export function stdioTransport({ command, env, cwd }: Program, context: Context, inbox: Inbox): Transport {
+  const [program = '', ...args] = command;
+  const inherited = Object.fromEntries(INHERITED.map((name) => [name, process.env[name]]));
+  const child = spawn(program, args, { cwd, env: { ...inherited, ...env }, detached: HAS_GROUPS, windowsHide: true });
+  const group = child.pid === undefined ? undefined : guardGroup(child.pid);
+  const log = context.log.child({ child: child.pid });
+  const limit = context.limits.upstreamMessage;
+  let lastWords = '';
+
+  const exited = new Promise<Fault>((resolve) => {
+    child.on('error', (cause) =>
+      resolve(new Fault('not_sent', "The upstream's process could not be started", { cause })),
+    );
+    child.on('exit', (code, signal) => {
+      group?.terminate();
+      // Its last output may still be in the pipe, which a process that it started may hold open.
+      void within(GRACE_MS, new Promise((closed) => child.on('close', closed))).then(() => {
+        const cause = `${signal ?? `exit code ${code}`} ${lastWords}`.trim();
+        resolve(new Fault('unknown', "The upstream's process ended", { cause }));
+      });
+    });
+  }).then((fault) => {
+    group?.kill();
+    for (const pipe of child.stdio) pipe?.destroy();
+    inbox.closed(fault);
+    return true;
+  });
+
+  // A failed write is reported to its own callback.
+  child.stdin.on('error', () => undefined);
+  readLines(
+    child.stdout,
+    limit,
+    (line) => deliver(line, context, inbox),
+    () => inbox.unreadable(tooLarge(limit)),
+  );
+  readLines(
+    child.stderr,
+    STDERR_LINE_BYTES,
+    (line): undefined => {
+      lastWords = line;
+      log.info({ stderr: line }, 'The upstream wrote to standard error');
+    },
+    () => log.info(`The upstream wrote a line of more than ${STDERR_LINE_BYTES} bytes to standard error`),
+  );
+
+  return {
+    kind: 'stdio',
+    send(message, _sender, receiver) {
+      // If it never started, `closed` tells why.
+      if (!group) return WRITTEN;
+      child.stdin.write(`${stringifyJson(message)}\n`, (cause) => {
+        const wasRead = !cause || !/^(EPIPE|ERR_STREAM_DESTROYED)$/.test(`${(cause as NodeJS.ErrnoException).code}`);
+        if (wasRead) receiver.end();
+        else receiver.end(new Fault('not_sent', "The upstream's process ended", { cause, gone: true }));
+      });
+      return WRITTEN;
+    },
+    async close() {
+      child.stdin.end();
+      if (await within(GRACE_MS, exited)) return;
+      group?.terminate();
+      if (await within(GRACE_MS, exited)) return;
+      group?.kill();
+      await exited;
+    },
+  };
+}

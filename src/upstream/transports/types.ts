@@ -1,0 +1,46 @@
+import type { JsonObject } from '../../mcp/json.ts';
+import type { Sender } from '../context.ts';
+import type { Fault } from '../fault.ts';
+import type { UpstreamStatus } from '../types.ts';
+
+/** While this is pending, reading pauses. */
+export type Pause = Promise<void> | undefined;
+
+/** Takes what belongs to one sent message. */
+export interface Receiver {
+  /** A message on the sent message's own stream, where the transport has such a thing. */
+  message(message: JsonObject): Pause;
+  /** Without a fault: the message was delivered. */
+  end(fault?: Fault): void;
+}
+
+/** Takes what arrives on a transport's common stream. */
+export interface Inbox {
+  message(message: JsonObject): Pause;
+  /** A message was past a limit, so nobody can tell which request it answered. */
+  unreadable(fault: Fault): void;
+  /** The common stream ended. `listen` may open another. */
+  interrupted(): void;
+  /** The transport ended for good. */
+  closed(fault: Fault): void;
+  /** Whether anything is waiting on the common stream. */
+  inUse(): boolean;
+}
+
+export interface Delivery {
+  /** The answer has come: nothing more is expected. */
+  release(): void;
+  /** Gives up, and says whether the upstream may have received the message. */
+  abort(): boolean;
+}
+
+/** Moves JSON-RPC messages. It never calls back before `send` has returned. */
+export interface Transport {
+  kind: NonNullable<UpstreamStatus['transport']>;
+  send(message: JsonObject, sender: Sender, receiver: Receiver, headers?: Record<string, string>): Delivery;
+  /** Where the common stream is optional, opens it and says whether it is open. Unless `needed`, only if that is cheap. */
+  listen?(sender: Sender, needed: boolean): boolean | Promise<boolean>;
+  close(): Promise<void>;
+}
+
+export type OpenTransport = (inbox: Inbox) => Transport;
