@@ -7,6 +7,8 @@ import { createSubstitution } from './substitute.ts';
 
 export const CONFIG_FILE = 'toolgate.yaml';
 
+const NUMBER_OR_BOOLEAN = /^([+-]?[\d.][\w.+-]*|true|false)$/i;
+
 /** The path of a file, or what one would hold. In the second case relative paths start at the working directory. */
 export type ConfigSource = string | ConfigInput;
 
@@ -20,6 +22,22 @@ export interface ConfigFile {
 }
 
 type Reading = Parsed<Omit<Config, 'folder'>> & { problemAt: ProblemAt };
+
+function readText(text: string, file: string, substitute: (text: string) => string): Reading {
+  const { value, problems, problemAt, textAt } = readYaml(text, file, configSchema, { mapString: substitute });
+  // A process takes numbers and booleans as text, which must be the text that was written: 0123 is not 123.
+  for (const [name, upstream] of Object.entries(value?.upstreams ?? {})) {
+    for (const key of ['command', 'env'] as const) {
+      for (const [item, taken] of Object.entries(upstream[key] ?? {})) {
+        const path = ['upstreams', name, key, item];
+        const written = textAt(path);
+        if (written === taken || !NUMBER_OR_BOOLEAN.test(written)) continue;
+        problems.push(problemAt(path, `YAML reads this as ${taken}. Put it in quotes: "${written}"`));
+      }
+    }
+  }
+  return { value: problems.length === 0 ? value : undefined, problems, problemAt };
+}
 
 /** An object has no lines, so its problems name the key. */
 function readObject(input: ConfigInput, substitute: (text: string) => string): Reading {
@@ -54,7 +72,5 @@ export function readConfig(source: ConfigSource, snapshot = createSnapshot()): P
   });
 
   if (typeof source !== 'string') return complete(readObject(source, substitute));
-  return parseFile(snapshot, source, (text) =>
-    complete(readYaml(text, source, configSchema, { mapString: substitute })),
-  );
+  return parseFile(snapshot, source, (text) => complete(readText(text, source, substitute)));
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 
 const BYTES = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
-const SIZE = /^(\d+) ?(B|KiB|MiB|GiB)$/;
+const SIZE = /^([1-9]\d*) ?(B|KiB|MiB|GiB)$/;
 
 /** `8MiB` or a number of bytes, read as bytes. */
 export const size = z

@@ -67,6 +67,7 @@ describe('keys', () => {
     ['allowedOrigins: ["*"]', '1:18 Write an origin'],
     ['allowedOrigins: [https://a.example.com/app]', '1:18 Write an origin'],
     ['allowedHosts: ["*.example.com"]', '1:16 Write a host name'],
+    ['limits: { requestBody: 0MiB }', '1:24 Write a size'],
     ['trustedNetwork: no', '1:17 Expected true or false'],
     ['audit: { arguments: ["*"] }', '1:22 Name each argument'],
     ['tracing: { endpoint: collector:4318 }', '1:22 Write a URL'],
@@ -74,6 +75,17 @@ describe('keys', () => {
   ])('%s is an error', async (line, message) => {
     expect(await errorOf(`${line}\n${CONFIG}`)).toContain(`toolgate.yaml:${message}`);
   });
+
+  test.each(['0123', '0x10', '1e3', '+49', '2.0', 'True'])(
+    'a process is never given %s as other text',
+    async (word) => {
+      const config = (word: string) =>
+        `${CONFIG}  home: { command: [./run, 80, true, ${word}], env: { PIN: ${word} } }`;
+      expect((await errorOf(config(word))).split(`Put it in quotes: "${word}"`)).toHaveLength(3);
+      const { home } = (await load(config(`"${word}"`))).config.upstreams;
+      expect(home).toEqual({ command: ['./run', '80', 'true', word], env: { PIN: word } });
+    },
+  );
 
   test('auth is required', async () => {
     expect(await errorOf(UPSTREAMS)).toContain('"auth" is missing');
