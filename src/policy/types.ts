@@ -68,6 +68,8 @@ export interface Situation {
   /** Milliseconds since 1970. */
   now: number;
   fact(request: FactRequest): FactReading | undefined;
+  /** The name under which the client sees a tool, for refusals that say what to call. `undefined` if it sees none. */
+  listedName?(tool: { name: string; upstream?: string }): string | undefined;
 }
 
 /** The answer depends on facts that `Situation.fact` did not have. Read them and ask again. */
@@ -155,4 +157,6 @@ export interface Lister {
   live(situation: Situation): Listing | NeedsFacts;
   /** What this user could call in some step and state. */
   stable(user: User): Listing;
+  /** Whether `live` needs the user's `userState` in its situation. */
+  readsUserState: boolean;
 }

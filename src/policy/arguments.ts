@@ -1,0 +1,77 @@
+import { isObject, type JsonObject } from '../mcp/json.ts';
+import { ANY_KEY, type Read } from './cel/reads.ts';
+import { policyError } from './evaluate.ts';
+import { findMismatch, validatorFor } from './input-schema.ts';
+import type { Refusal } from './types.ts';
+
+/** The keys that a policy reads or injects at one depth of the arguments. */
+interface Keys {
+  exact: Map<string, Keys>;
+  /** Their spellings, by what they fold to. */
+  folded: Map<string, string>;
+}
+
+/** What must hold of arguments so that the policy and the upstream read the same thing in them. */
+export interface ArgumentGuard {
+  keys: Keys;
+  schema?: JsonObject;
+}
+
+/** Joins every pair of letters that some decoder takes for the same, such as K and the Kelvin sign, or s and ſ. */
+const fold = (key: string): string => key.toLowerCase().toUpperCase().replaceAll('\u0307', '');
+
+const noKeys = (): Keys => ({ exact: new Map(), folded: new Map() });
+
+export function createGuard(reads: Read[], schema: JsonObject | undefined): ArgumentGuard {
+  const root = noKeys();
+  for (const [name, ...path] of reads) {
+    if (name !== 'args') continue;
+    let keys = root;
+    for (const key of path) {
+      const inner = keys.exact.get(key) ?? noKeys();
+      keys.exact.set(key, inner);
+      keys.folded.set(fold(key), key);
+      keys = inner;
+    }
+  }
+  return { keys: root, schema };
+}
+
+export function guardArguments({ keys, schema }: ArgumentGuard, args: JsonObject = {}): Refusal | undefined {
+  const variant = findCaseVariant(args, keys);
+  if (variant) {
+    const message = `The argument "${variant.sent}" differs from "${variant.known}" only in letter case. Send it as "${variant.known}", or leave it out.`;
+    return {
+      kind: 'refusal',
+      reason: 'arguments',
+      message,
+      detail: `a key differs from "${variant.known}" only in letter case`,
+    };
+  }
+  if (!schema) return undefined;
+  const validator = validatorFor(schema);
+  if (validator instanceof Error) return policyError(`the tool's input schema cannot be used: ${validator.message}`);
+  const mismatch = findMismatch(validator, args);
+  if (!mismatch) return undefined;
+  const message = `The arguments do not fit the input schema: ${mismatch.text}. Correct them and call again.`;
+  return { kind: 'refusal', reason: 'arguments', message, detail: `the arguments fail ${mismatch.keyword}` };
+}
+
+function findCaseVariant(value: unknown, keys: Keys | undefined): { sent: string; known: string } | undefined {
+  if (!keys || keys.exact.size === 0) return undefined;
+  if (Array.isArray(value)) {
+    for (const item of value) {
+      const variant = findCaseVariant(item, keys);
+      if (variant) return variant;
+    }
+  } else if (isObject(value)) {
+    for (const sent in value) {
+      const inner = keys.exact.get(sent);
+      const known = inner ? undefined : keys.folded.get(fold(sent));
+      if (known !== undefined) return { sent, known };
+      const variant = findCaseVariant(value[sent], inner) ?? findCaseVariant(value[sent], keys.exact.get(ANY_KEY));
+      if (variant) return variant;
+    }
+  }
+  return undefined;
+}

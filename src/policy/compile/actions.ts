@@ -1,0 +1,24 @@
+import type { ToolDefinition } from '../../mcp/protocol.ts';
+import { validatorFor } from '../input-schema.ts';
+import type { ActionSource } from '../schema.ts';
+import type { Reporter } from './context.ts';
+import { refuseTemplate } from './declarations.ts';
+
+export function compileAction(reporter: Reporter, name: string, source: ActionSource): ToolDefinition {
+  const { description, inputSchema, visibility = ['model', 'app'] } = source;
+  refuseTemplate(reporter, description, ['actions', name, 'description']);
+  const validator = inputSchema && validatorFor(inputSchema);
+  if (validator instanceof Error)
+    reporter.error(['actions', name, 'inputSchema'], `This is not a valid JSON Schema: ${validator.message}.`);
+  return {
+    name,
+    description,
+    inputSchema: inputSchema ?? { type: 'object', properties: {} },
+    annotations: { readOnlyHint: false, destructiveHint: false, openWorldHint: false },
+    _meta: {
+      ui: { visibility },
+      'openai/widgetAccessible': visibility.includes('app'),
+      'openai/visibility': visibility.includes('model') ? 'public' : 'private',
+    },
+  };
+}

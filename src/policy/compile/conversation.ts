@@ -1,0 +1,28 @@
+import { ExpressionError } from '../cel/error.ts';
+import { fromJson, keyOf } from '../cel/values.ts';
+import { evaluate, obstacleIn } from '../evaluate.ts';
+import type { Policy } from '../model.ts';
+import { personOf } from '../scope.ts';
+import type { Refusal } from '../types.ts';
+import type { Context } from './context.ts';
+import { compileExpression } from './expression.ts';
+
+export function compileConversation(context: Context, source: string): Policy['conversationId'] {
+  const expression = compileExpression(context, source, ['conversation'], ['user', 'meta', 'headers'], 'string');
+  return ({ user, meta, headers }) => {
+    try {
+      return evaluate(expression, { user: personOf(user), meta: fromJson(meta), headers: fromJson(headers) }, asId);
+    } catch (error) {
+      // It can read no fact, so the obstacle is a refusal.
+      return {
+        ...(obstacleIn(error) as Refusal),
+        message: 'This request does not say which conversation it belongs to. Tell the user.',
+      };
+    }
+  };
+}
+
+function asId(value: unknown): string {
+  if (value === '' || value === null) throw new ExpressionError('the conversation id is empty');
+  return keyOf(value);
+}

@@ -1,0 +1,82 @@
+import type { JsonObject } from '../mcp/json.ts';
+import { guardArguments } from './arguments.ts';
+import { isInStep, judgeCheck, judgeGrant } from './checks.ts';
+import { stepRefusal } from './directions.ts';
+import { evaluateArguments, Halt, type Obstacle, obstacleIn } from './evaluate.ts';
+import { currentStep } from './memory.ts';
+import type { Rule } from './model.ts';
+import type { Plan } from './plan.ts';
+import { Scope } from './scope.ts';
+import { addTolls } from './tolls.ts';
+import type { Decision, Permit, Refusal, Situation } from './types.ts';
+
+/**
+ * Judges a call of a tool, a prompt with its arguments, or a read of a resource. The order is: granted at all, identity
+ * rules, step, other rules. A permit then names the limits, confirmations and approvals that the gate must see to.
+ */
+export function decide(plan: Plan, situation: Situation, args?: JsonObject): Decision {
+  const scope = new Scope(plan.policy, situation, { target: plan.target, args });
+  const permit: Permit = { kind: 'permit', args, charges: [], consents: [], waived: [] };
+  try {
+    return judgeIdentity(plan, scope, permit) ?? judgeStep(plan, scope) ?? judgeCall(plan, scope, permit) ?? permit;
+  } catch (error) {
+    return obstacleIn(error);
+  }
+}
+
+/** The obstacle, unless its rule is only being tried out: then the permit notes it. */
+function enforced(obstacle: Obstacle | undefined, rule: Rule, permit: Permit): Obstacle | undefined {
+  if (rule.enforce || obstacle?.kind !== 'refusal') return obstacle;
+  permit.waived.push(obstacle);
+  return undefined;
+}
+
+/** Of several refusals, a hidden one comes first, so that no other gives the target away, and a challenge comes last. */
+function judgeIdentity(plan: Plan, scope: Scope, permit: Permit): Obstacle | undefined {
+  let found = judgeGrant(plan, scope.situation.user);
+  for (const check of plan.identityChecks) {
+    if (found?.hidden) break;
+    const obstacle = enforced(judgeCheck(check, scope), check.rule, permit);
+    if (obstacle?.kind === 'needs') return obstacle;
+    if (obstacle) found = found ? weigh(found, obstacle) : obstacle;
+  }
+  return found;
+}
+
+function weigh(first: Refusal, next: Refusal): Refusal {
+  if (!first.challenge) return next.hidden ? next : first;
+  if (!next.challenge) return next;
+  return { ...first, challenge: { scopes: [...new Set([...first.challenge.scopes, ...next.challenge.scopes])] } };
+}
+
+function judgeStep(plan: Plan, scope: Scope): Refusal | undefined {
+  if (plan.steps.length === 0) return undefined;
+  const step = currentStep(plan.policy, scope.situation.memory) ?? '';
+  return isInStep(plan, scope.situation.user, step) ? undefined : stepRefusal(plan, scope, step);
+}
+
+/** Rules go in the file's order. The arguments are made ready when the first of them needs them, or after the last. */
+function judgeCall(plan: Plan, sent: Scope, permit: Permit): Obstacle | undefined {
+  let ready: Scope | undefined;
+  for (const check of plan.laterChecks) {
+    if (check.needs === 'arguments') ready ??= prepareArguments(plan, sent, permit);
+    const obstacle = enforced(judgeCheck(check, ready ?? sent), check.rule, permit);
+    if (obstacle) return obstacle;
+  }
+  ready ??= prepareArguments(plan, sent, permit);
+  for (const rule of plan.tolls) {
+    const obstacle = enforced(addTolls(permit, rule, ready), rule, permit);
+    if (obstacle) return obstacle;
+  }
+  return undefined;
+}
+
+/** Injects into the permit's arguments and guards them. Returns the scope that holds them, or throws `Halt`. */
+function prepareArguments({ injections, guard, trialGuard }: Plan, sent: Scope, permit: Permit): Scope {
+  for (const { args } of injections) permit.args = { ...permit.args, ...evaluateArguments(args, sent) };
+  const refusal = guard && guardArguments(guard, permit.args);
+  if (refusal) throw new Halt(refusal);
+  const waived = trialGuard && guardArguments(trialGuard, permit.args);
+  if (waived) permit.waived.push(waived);
+  return injections.length > 0 ? sent.with({ args: permit.args }) : sent;
+}

@@ -1,0 +1,70 @@
+import type { Context } from '@marcbachmann/cel-js';
+import type { JsonObject } from '../mcp/json.ts';
+import { describeFailure, ExpressionError } from './cel/error.ts';
+import { kindOf, toJson, toText } from './cel/values.ts';
+import type { Expression, Template } from './model.ts';
+import type { NeedsFacts, Refusal } from './types.ts';
+
+/** Why a decision cannot go on. */
+export type Obstacle = Refusal | NeedsFacts;
+
+/** Carries an obstacle out of an evaluation. It is an Error so that `a || b` can still be true by `b`, as CEL has it. */
+export class Halt extends Error {
+  readonly obstacle: Obstacle;
+
+  constructor(obstacle: Obstacle) {
+    super();
+    this.obstacle = obstacle;
+  }
+}
+
+/** The obstacle that was thrown. Anything else is a fault, and is thrown on. */
+export function obstacleIn(error: unknown): Obstacle {
+  if (error instanceof Halt) return error.obstacle;
+  throw error;
+}
+
+export const policyError = (detail: string): Refusal => ({
+  kind: 'refusal',
+  reason: 'policy_error',
+  message: 'The policy could not judge this call. Check that its arguments are complete; if they are, tell the user.',
+  detail,
+});
+
+/** An expression's value, passed through `convert`. Throws `Halt` if either fails, or a fact is not at hand. */
+export function evaluate<Value>(expression: Expression, scope: Context, convert: (value: unknown) => Value): Value {
+  try {
+    return convert(expression.run(scope));
+  } catch (error) {
+    if (error instanceof Halt) throw error;
+    throw new Halt(policyError(`${expression.source} (line ${expression.line}): ${describeFailure(error)}`));
+  }
+}
+
+function asBoolean(value: unknown): boolean {
+  if (typeof value !== 'boolean') throw new ExpressionError(`expected true or false, not a ${kindOf(value)}`);
+  return value;
+}
+
+/** Whether a condition is true. One that is absent is. */
+export const holds = (condition: Expression | undefined, scope: Context): boolean =>
+  !condition || evaluate(condition, scope, asBoolean);
+
+export const evaluateArguments = (args: Map<string, Expression>, scope: Context): JsonObject =>
+  Object.fromEntries([...args].map(([name, expression]) => [name, evaluate(expression, scope, toJson)]));
+
+export const render = ({ parts }: Template, scope: Context, convert = toText): string =>
+  parts.map((part) => (typeof part === 'string' ? part : evaluate(part, scope, convert))).join('');
+
+/** For the text of a refusal, which stands whatever its wording: a part that fails is left as `…`. */
+export function renderMessage({ parts }: Template, scope: Context): string {
+  const renderPart = (part: Expression): string => {
+    try {
+      return evaluate(part, scope, toText);
+    } catch (error) {
+      if (obstacleIn(error).kind === 'needs') throw error;
+      return '…';
+    }
+  };
+  return parts.map((part) => (typeof part === 'string' ? part : renderPart(part))).join('');
+}

@@ -1,0 +1,14 @@
+export { compileStandalone } from './cel/standalone.ts';
+export { compilePolicy } from './compile/index.ts';
+export { decide } from './decide.ts';
+export { applyEffects } from './effects.ts';
+export { createLister } from './lister/index.ts';
+export { currentStep, editMemory, readMemory } from './memory.ts';
+export type * from './model.ts';
+export { selects, unmatchedNames } from './names.ts';
+export { type Plan, planFor } from './plan.ts';
+export { policySchema } from './schema.ts';
+export { addCharge, refundCharge } from './tally.ts';
+export { mayApprove } from './tolls.ts';
+export * from './types.ts';
+export { normaliseUri } from './uri.ts';

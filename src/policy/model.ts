@@ -1,0 +1,169 @@
+import type { ASTNode, Context } from '@marcbachmann/cel-js';
+import type { JsonObject } from '../mcp/json.ts';
+import type { ToolDefinition } from '../mcp/protocol.ts';
+import type { YamlSource } from '../yaml/read.ts';
+import type { Read } from './cel/reads.ts';
+import type { Kind } from './cel/values.ts';
+import type { Refusal, RuleRef, Target, User } from './types.ts';
+
+/** Where something stands in the policy's file. `Policy.problemAt` and `Policy.textAt` take the path. */
+export interface Place {
+  path: PropertyKey[];
+  line: number;
+}
+
+export interface Expression extends Place {
+  source: string;
+  /** As the author wrote it. */
+  ast: ASTNode;
+  /** With all that the facts it reads read in turn. */
+  reads: Read[];
+  run(variables: Context): unknown;
+}
+
+/** A text with `{{ }}` in it, or without. */
+export interface Template {
+  source: string;
+  parts: (string | Expression)[];
+  reads: Read[];
+}
+
+/** A name or URI, perhaps with `*`. */
+export interface Pattern extends Place {
+  source: string;
+  /** What stands before and after the `/` of `upstream/name`. */
+  upstream?: string;
+  name: string;
+  matches(target: Target): boolean;
+}
+
+export interface Selector {
+  tools: Pattern[];
+  resources: Pattern[];
+  prompts: Pattern[];
+  except: Pattern[];
+}
+
+export interface Grant extends Place {
+  selector: Selector;
+  /** The step that grants; absent in `allow`. */
+  step?: string;
+  roles?: string[];
+}
+
+export interface Step extends Place {
+  name: string;
+  purpose?: string;
+  notYet?: Template;
+}
+
+export type Lifetime = 'state' | 'userState';
+
+export interface Variable extends Place {
+  lifetime: Lifetime;
+  name: string;
+  /** As expressions read it. */
+  initial: unknown;
+  /** `null` admits any. */
+  kind: Kind;
+}
+
+export interface Fact extends Place {
+  name: string;
+  source: { tool: Pattern; args: Map<string, Expression> } | { resource: Template };
+  value: Expression;
+  errors: boolean;
+  refreshMs: number;
+  /** What it takes from the decision that asks for it. */
+  reads: Read[];
+}
+
+export interface Limit {
+  counts: 'calls' | 'successes' | 'sum';
+  sum?: Expression;
+  /** An exact decimal. */
+  max: string;
+  windowMs: number;
+  by: 'user' | 'conversation' | Expression[];
+}
+
+export interface Rule extends Place {
+  ref: RuleRef;
+  selector: Selector;
+  when?: Expression;
+  message?: Template;
+  enforce: boolean;
+  roles?: string[];
+  scopes?: string[];
+  require?: Expression;
+  limit?: Limit;
+  confirm?: Template;
+  approve?: { roles?: string[]; require?: Expression };
+  /** Its `roles`, `scopes` and `require`, one by one. */
+  checks: Check[];
+  reads: Read[];
+}
+
+/** One condition of a rule that can be judged without the store or a person. */
+export interface Check {
+  rule: Rule;
+  condition: 'roles' | 'scopes' | 'require';
+  /**
+   * What the answer depends on, `when` included: the `identity` of the caller and of the target alone; also the
+   * `situation`, which is step, state, facts and time; or also the `arguments`, so that it never hides anything.
+   */
+  needs: 'identity' | 'situation' | 'arguments';
+  /** Its message included. */
+  reads: Read[];
+}
+
+export interface Effect extends Place {
+  phase: 'before' | 'after';
+  selector: Selector;
+  when?: Expression;
+  step?: string;
+  set: { variable: Variable; value: Expression }[];
+  reads: Read[];
+}
+
+export interface Injection extends Place {
+  selector: Selector;
+  args: Map<string, Expression>;
+  reads: Read[];
+}
+
+/** What a policy declares, and so what its expressions can name. */
+export interface Declarations {
+  steps: Step[];
+  state: Map<string, Variable>;
+  userState: Map<string, Variable>;
+  facts: Map<string, Fact>;
+  /** The variables and facts again, by their `memberName`. */
+  members: Map<string, Variable | Fact>;
+}
+
+export interface Policy extends Declarations, YamlSource {
+  name: string;
+  file: string;
+  path: string;
+  /** A short hash of the text. */
+  revision: string;
+  upstreams: string[];
+  listing: 'auto' | 'live' | 'stable';
+  hints: boolean;
+  anonymous: boolean;
+  enforce: boolean;
+  expiresMs: number;
+  /** Ready to list. */
+  actions: ToolDefinition[];
+  /** All that rules name. */
+  scopes: string[];
+  /** It has an `approve` rule. */
+  needsApprovals: boolean;
+  conversationId?(input: { user: User; meta: JsonObject; headers: Record<string, string> }): string | Refusal;
+  /** Those of `allow`, then one for each step. */
+  grants: Grant[];
+  rules: Rule[];
+  effects: Effect[];
+  injections: Injection[];
+}

@@ -1,0 +1,84 @@
+import type { Problem } from '../yaml/problem.ts';
+import { didYouMean } from '../yaml/suggest.ts';
+import type { Pattern, Place, Policy, Selector } from './model.ts';
+import type { Target } from './types.ts';
+import { decodePercents } from './uri.ts';
+
+/** `*` matches anything. Each piece between stars is searched for once, so there is no backtracking. */
+export function compileGlob(glob: string): (text: string) => boolean {
+  const [head = '', ...pieces] = glob.split('*');
+  const tail = pieces.pop();
+  if (tail === undefined) return (text) => text === head;
+  return (text) => {
+    if (!text.startsWith(head)) return false;
+    let done = head.length;
+    for (const piece of pieces) {
+      const found = text.indexOf(piece, done);
+      if (found === -1) return false;
+      done = found + piece.length;
+    }
+    return text.length - tail.length >= done && text.endsWith(tail);
+  };
+}
+
+/** `name` or `upstream/name`, for tools and prompts. */
+export function namePattern(source: string, place: Place): Pattern {
+  const slash = source.indexOf('/');
+  const [upstream, name] = [slash === -1 ? undefined : source.slice(0, slash), source.slice(slash + 1)];
+  const [isName, isUpstream] = [compileGlob(name), compileGlob(upstream ?? '*')];
+  const matches = (target: Target): boolean =>
+    target.kind !== 'resource' &&
+    isName(target.name) &&
+    (upstream === undefined || (target.upstream !== undefined && isUpstream(target.upstream)));
+  return { ...place, source, upstream, name, matches };
+}
+
+/** URIs are compared with their percent-encoding undone, so that no spelling slips past a rule. */
+export function uriPattern(source: string, place: Place): Pattern {
+  const isUri = compileGlob(decodePercents(source));
+  return {
+    ...place,
+    source,
+    name: source,
+    matches: (target) => target.kind === 'resource' && isUri(decodePercents(target.uri)),
+  };
+}
+
+export function selects(selector: Selector, target: Target): boolean {
+  const patterns =
+    target.kind === 'tool' ? selector.tools : target.kind === 'prompt' ? selector.prompts : selector.resources;
+  const matches = (pattern: Pattern): boolean => pattern.matches(target);
+  return patterns.some(matches) && !selector.except.some(matches);
+}
+
+/** Warnings for the tool and prompt names in a policy that match none of `targets`, nor one of its actions. */
+export function unmatchedNames(policy: Policy, targets: Target[]): Problem[] {
+  const known = [
+    ...targets.filter((target) => target.kind !== 'resource'),
+    ...policy.actions.map(({ name }) => ({ kind: 'tool' as const, name })),
+  ];
+  const warn = (patterns: Pattern[], kinds: Target['kind'][]): Problem[] =>
+    patterns
+      .filter((pattern) => !known.some((target) => kinds.includes(target.kind) && pattern.matches(target)))
+      .map(({ path, source, name }) => {
+        const names = known.filter(({ kind }) => kinds.includes(kind)).map((target) => target.name);
+        return policy.problemAt(
+          path,
+          `"${source}" matches no ${kinds.join(' or ')}.${didYouMean(name, names)}`,
+          'warning',
+        );
+      });
+
+  const selectors = [...policy.grants, ...policy.injections, ...policy.rules, ...policy.effects].map(
+    ({ selector }) => selector,
+  );
+  const factTools = [...policy.facts.values()].flatMap(({ source }) => ('tool' in source ? [source.tool] : []));
+  return selectors
+    .flatMap(({ tools, prompts, resources, except }) => [
+      ...warn(tools, ['tool']),
+      ...warn(prompts, ['prompt']),
+      ...warn(resources.length > 0 ? [] : except, prompts.length > 0 ? ['tool', 'prompt'] : ['tool']),
+    ])
+    .concat(warn(factTools, ['tool']))
+    .sort((a, b) => a.line - b.line || a.column - b.column);
+}

@@ -1,0 +1,114 @@
+import { type ArgumentGuard, createGuard } from './arguments.ts';
+import { type Read, readsAny } from './cel/reads.ts';
+import type { Check, Effect, Grant, Injection, Policy, Rule, Template } from './model.ts';
+import { selects } from './names.ts';
+import type { Target } from './types.ts';
+
+/** All of a policy that concerns one target. */
+export interface Plan {
+  policy: Policy;
+  target: Target;
+  /** By any grant, in any step, to any role. */
+  granted: boolean;
+  /** Where a step grants it. Empty if `allow` does for everyone. */
+  steps: string[];
+  /** Its decision or effects read or write step or state, or it has a limit by conversation. */
+  usesConversation: boolean;
+  usesUserState: boolean;
+  hasBefore: boolean;
+  hasAfter: boolean;
+  /** Names of the arguments that the policy sets. */
+  injected: string[];
+  /** What its rules may ask for. */
+  scopes: string[];
+  /** Roles, scopes, `userState`, a confirmation or an approval always apply. */
+  needsUser: boolean;
+
+  grants: Grant[];
+  /** Whom `allow` grants it to, in every step. */
+  allowedRoles: string[] | 'everyone';
+  notYet?: Template;
+  rules: Rule[];
+  /** The checks of its rules that come before the step, and those that come after. */
+  identityChecks: Check[];
+  laterChecks: Check[];
+  /** Its rules that have a limit, a confirmation or an approval. */
+  tolls: Rule[];
+  effects: Effect[];
+  injections: Injection[];
+  guard?: ArgumentGuard;
+  /** What the guard would be if the rules with `enforce: false` were enforced. */
+  trialGuard?: ArgumentGuard;
+}
+
+/** Matches a target against every name in the policy, once. With `granted`, it needs no grant, but rules still apply. */
+export function planFor(policy: Policy, target: Target, options: { granted?: boolean } = {}): Plan {
+  const matching = <Item extends Grant | Rule | Effect | Injection>(items: Item[]): Item[] =>
+    items.filter(({ selector }) => selects(selector, target));
+  const [grants, rules, effects, injections] = [
+    matching(policy.grants),
+    matching(policy.rules),
+    matching(policy.effects),
+    matching(policy.injections),
+  ];
+
+  const everyone = options.granted === true || grants.some(({ step, roles }) => step === undefined && !roles);
+  const steps = everyone ? [] : grants.flatMap(({ step }) => step ?? []);
+  const notYet = policy.steps.find(({ name }) => name === steps[0])?.notYet;
+  const checks = rules.flatMap((rule) => rule.checks);
+  const injected = unique(injections.flatMap(({ args }) => [...args.keys()]));
+
+  const enforced = rules.filter(({ enforce }) => enforce);
+  const enforcedReads = readsOf([...enforced, ...effects, ...injections]);
+  const trialReads = readsOf(rules.filter(({ enforce }) => !enforce));
+  const touched = [...enforcedReads, ...trialReads, ...(notYet?.reads ?? []), ...effects.flatMap(writesOf)];
+  const usesUserState = readsAny(touched, 'userState');
+  const schema = target.kind === 'tool' ? target.inputSchema : undefined;
+  const isAction =
+    target.kind === 'tool' && target.upstream === undefined && policy.actions.some(({ name }) => name === target.name);
+  const validates = isAction || readsAny(enforcedReads, 'args');
+
+  return {
+    policy,
+    target,
+    granted: everyone || grants.length > 0,
+    steps,
+    usesConversation:
+      steps.length > 0 ||
+      readsAny(touched, 'step', 'state', 'conversation') ||
+      rules.some(({ limit }) => limit?.by === 'conversation'),
+    usesUserState,
+    hasBefore: effects.some(({ phase }) => phase === 'before'),
+    hasAfter: effects.some(({ phase }) => phase === 'after'),
+    injected,
+    scopes: unique(enforced.flatMap(({ scopes }) => scopes ?? [])),
+    needsUser:
+      usesUserState || enforced.some(alwaysNeedsUser) || (!everyone && steps.length === 0 && grants.length > 0),
+    grants,
+    allowedRoles: everyone ? 'everyone' : unique(grants.flatMap(({ roles }) => roles ?? [])),
+    notYet,
+    rules,
+    identityChecks: checks.filter(({ needs }) => needs === 'identity'),
+    laterChecks: checks.filter(({ needs }) => needs !== 'identity'),
+    tolls: rules.filter(({ limit, confirm, approve }) => limit || confirm || approve),
+    effects,
+    injections,
+    guard:
+      validates || injected.length > 0
+        ? createGuard([...enforcedReads, ...injected.map((name) => ['args', name])], validates ? schema : undefined)
+        : undefined,
+    trialGuard: readsAny(trialReads, 'args') ? createGuard(trialReads, schema) : undefined,
+  };
+}
+
+const unique = (names: string[]): string[] => [...new Set(names)];
+
+const readsOf = (items: { reads: Read[] }[]): Read[] => items.flatMap(({ reads }) => reads);
+
+const writesOf = ({ step, set }: Effect): Read[] => [
+  ...(step === undefined ? [] : [['step']]),
+  ...set.map(({ variable }) => [variable.lifetime]),
+];
+
+const alwaysNeedsUser = ({ when, roles, scopes, confirm, approve }: Rule): boolean =>
+  !when && Boolean(roles ?? scopes ?? confirm ?? approve);

@@ -1,0 +1,121 @@
+import { isObject, type JsonObject, parseJson } from '../mcp/json.ts';
+import { fromJson, mapOf } from './cel/values.ts';
+import { readFact } from './facts.ts';
+import { currentStep, valueIn } from './memory.ts';
+import type { Declarations } from './model.ts';
+import type { Situation, Target, User } from './types.ts';
+
+/** What a decision is about, beyond its situation. */
+export interface Subject {
+  target?: Target;
+  args?: JsonObject;
+  result?: JsonObject;
+  approver?: User;
+}
+
+const DEFAULT_ANNOTATIONS = { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true };
+const READ_ONLY_ANNOTATIONS = { ...DEFAULT_ANNOTATIONS, destructiveHint: false };
+const MAX_JSON_DEPTH = 128;
+
+/** The variables of expressions, each worked out when it is first read. The library takes a `Map` for its context. */
+export class Scope extends Map<string, unknown> {
+  readonly policy: Declarations;
+  readonly situation: Situation;
+  readonly subject: Subject;
+
+  constructor(policy: Declarations, situation: Situation, subject: Subject) {
+    super();
+    this.policy = policy;
+    this.situation = situation;
+    this.subject = subject;
+  }
+
+  /** The same situation, with more or other things at hand. */
+  with(subject: Subject): Scope {
+    return new Scope(this.policy, this.situation, { ...this.subject, ...subject });
+  }
+
+  override get(name: string): unknown {
+    let value = super.get(name);
+    if (value === undefined) {
+      value = resolve(this, name);
+      this.set(name, value);
+    }
+    return value;
+  }
+}
+
+function resolve(scope: Scope, name: string): unknown {
+  const { policy, situation, subject } = scope;
+  const { target } = subject;
+  switch (name) {
+    case 'user':
+      return personOf(situation.user);
+    case 'approver':
+      return subject.approver && personOf(subject.approver);
+    case 'step':
+      return currentStep(policy, situation.memory);
+    case 'conversation':
+      return { id: situation.conversation.id, source: situation.conversation.source };
+    case 'now':
+      return new Date(situation.now);
+    case 'args':
+      return fromJson(subject.args ?? {});
+    case 'result':
+      return subject.result && resultOf(subject.result);
+    case 'uri':
+      return target?.kind === 'resource' ? target.uri : undefined;
+    case 'tool':
+      return target && toolOf(target);
+    case 'state':
+    case 'userState':
+      return mapOf([...policy[name]].map(([member, variable]) => [member, valueIn(variable, situation.memory)]));
+    default:
+      return resolveMember(scope, name);
+  }
+}
+
+const people = new WeakMap<User, unknown>();
+
+export function personOf(user: User): unknown {
+  const { id, roles, scopes, claims } = user;
+  if (!people.has(user)) people.set(user, { id, roles, scopes, claims: fromJson(claims) });
+  return people.get(user);
+}
+
+function resolveMember(scope: Scope, name: string): unknown {
+  const member = scope.policy.members.get(name);
+  return member && ('lifetime' in member ? valueIn(member, scope.situation.memory) : readFact(member, scope));
+}
+
+function toolOf(target: Target): unknown {
+  if (target.kind === 'resource') return undefined;
+  const given = Object.entries((target.kind === 'tool' && target.annotations) || {}).filter(
+    ([, value]) => value != null,
+  );
+  const annotations = Object.fromEntries(given);
+  const defaults = annotations.readOnlyHint === true ? READ_ONLY_ANNOTATIONS : DEFAULT_ANNOTATIONS;
+  return fromJson({ name: target.name, upstream: target.upstream ?? '', annotations: { ...defaults, ...annotations } });
+}
+
+/** A tool's result or a resource's contents, with `isError` filled in, its first `text`, and its `json`. */
+function resultOf(result: JsonObject): unknown {
+  const blocks = result.content ?? result.contents;
+  const text: string | undefined = Array.isArray(blocks)
+    ? blocks.find((block) => isObject(block) && typeof block.text === 'string')?.text
+    : undefined;
+  return fromJson({
+    ...result,
+    isError: result.isError === true,
+    text,
+    json: result.structuredContent ?? jsonIn(text),
+  });
+}
+
+function jsonIn(text: string | undefined): unknown {
+  try {
+    return text === undefined ? undefined : parseJson(text, MAX_JSON_DEPTH);
+  } catch {
+    return undefined;
+  }
+}

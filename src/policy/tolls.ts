@@ -1,0 +1,99 @@
+import { createHash } from 'node:crypto';
+import type { JsonObject } from '../mcp/json.ts';
+import { canonicalJson } from '../mcp/json.ts';
+import { compare, digitsOf, isNumeric } from './cel/numbers.ts';
+import { entriesOf, isMap, toText } from './cel/values.ts';
+import { hasAnyRole, signIn } from './checks.ts';
+import { evaluate, Halt, holds, type Obstacle, obstacleIn, render, renderMessage } from './evaluate.ts';
+import type { Expression, Limit, Policy, Rule } from './model.ts';
+import { selects } from './names.ts';
+import { Scope } from './scope.ts';
+import type { Charge, Consent, Permit, Refusal, RuleRef, Situation, Target, User } from './types.ts';
+
+/** Adds to a permit what a rule's limit, confirmation and approval ask of the gate. */
+export function addTolls(permit: Permit, rule: Rule, scope: Scope): Obstacle | undefined {
+  try {
+    if (!holds(rule.when, scope)) return undefined;
+    if (rule.limit) permit.charges.push(chargeFor(rule, rule.limit, scope));
+    if (!rule.confirm && !rule.approve) return undefined;
+    const reason = rule.confirm ? 'confirmation' : 'approval';
+    if (!rule.enforce)
+      return { kind: 'refusal', reason, message: `This call would need a person's ${reason}.`, rule: rule.ref };
+    if (scope.situation.user.anonymous) return { ...signIn(reason, `a ${reason} is bound to a user`), rule: rule.ref };
+    permit.consents.push(...consentsFor(rule, scope));
+    return undefined;
+  } catch (error) {
+    const obstacle = obstacleIn(error);
+    return obstacle.kind === 'refusal' ? { ...obstacle, rule: rule.ref } : obstacle;
+  }
+}
+
+function chargeFor({ ref, enforce, message }: Rule, { counts, sum, max, windowMs, by }: Limit, scope: Scope): Charge {
+  return {
+    rule: ref,
+    by: typeof by === 'string' ? by : { value: sharedKey(by, scope) },
+    amount: sum ? evaluate(sum, scope, asAmount) : '1',
+    max,
+    windowMs,
+    refundable: counts !== 'calls',
+    enforce,
+    message: message && renderMessage(message, scope),
+  };
+}
+
+function asAmount(value: unknown): string {
+  if (isNumeric(value) && compare(value, 0) >= 0) return digitsOf(value);
+  const message =
+    'This call counts against a budget, so its amount must be a number, zero or more. Correct it and call again.';
+  throw new Halt({
+    kind: 'refusal',
+    reason: 'limit',
+    message,
+    detail: 'the amount is negative or not a number',
+  } satisfies Refusal);
+}
+
+/** Hashed, since it becomes part of a store key and arguments may be long or secret. */
+function sharedKey(by: Expression[], scope: Scope): string {
+  const values = by.map((expression) => evaluate(expression, scope, spelledAlike));
+  return createHash('sha256').update(canonicalJson(values)).digest('base64url');
+}
+
+/** 7, 7.0 and "7" share a count, since an upstream may well take them for the same. */
+function spelledAlike(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(spelledAlike);
+  if (isMap(value)) return Object.fromEntries(entriesOf(value).map(([key, item]) => [key, spelledAlike(item)]));
+  return isNumeric(value) ? digitsOf(value) : toText(value);
+}
+
+function consentsFor({ ref, confirm, approve, message }: Rule, scope: Scope): Consent[] {
+  const consents: Consent[] = confirm ? [{ kind: 'confirm', rule: ref, text: render(confirm, scope) }] : [];
+  if (!approve) return consents;
+  const text = message ? render(message, scope) : 'This call needs the approval of another person.';
+  return [...consents, { kind: 'approve', rule: ref, text, roles: approve.roles }];
+}
+
+/**
+ * Whether `approver` has the roles and meets the `require` of the rule that asked for an approval, as that rule stands
+ * in `policy`. That the approver is another person is for the caller to check.
+ */
+export function mayApprove(
+  policy: Policy,
+  call: { target: Target; rule: RuleRef; situation: Omit<Situation, 'fact'>; args?: JsonObject },
+  approver: User,
+): boolean {
+  const { target, args } = call;
+  const approve = policy.rules.find(
+    ({ ref, selector }) => ref.id === call.rule.id && selects(selector, target),
+  )?.approve;
+  if (!approve || approver.anonymous || (approve.roles && !hasAnyRole(approver, approve.roles))) return false;
+  try {
+    return holds(
+      approve.require,
+      new Scope(policy, { ...call.situation, fact: () => undefined }, { target, args, approver }),
+    );
+  } catch (error) {
+    obstacleIn(error);
+    return false;
+  }
+}

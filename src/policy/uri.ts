@@ -1,0 +1,69 @@
+const PARTS = /^(?:([a-z][a-z\d+.-]*):)?(?:\/\/([^/?#]*))?([^?#]*)(.*)$/is;
+/** Parsers drop, trim or reinterpret these, each in its own way. */
+const AMBIGUOUS = /[\p{Cc}\\]|^\s|\s$|%00/u;
+const DOT_SEGMENT = /(^|[/\\])\.\.?([/\\;?#\s]|$)/;
+const DEFAULT_PORTS = new Map([
+  ['http', ':80'],
+  ['https', ':443'],
+]);
+const MAX_DECODINGS = 4;
+
+export const decodePercents = (text: string): string =>
+  text.includes('%')
+    ? text.replace(/(?:%[\da-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString())
+    : text;
+
+/**
+ * The URI that is judged and forwarded in place of `uri`: without dot segments, needless percent-encoding or capitals
+ * in its scheme. An ordinary URI comes back as it is. `undefined` if servers could disagree on what it names.
+ */
+export function normaliseUri(uri: string): string | undefined {
+  if (uri === '' || AMBIGUOUS.test(uri)) return undefined;
+  const [, writtenScheme, authority, writtenPath = '', suffix = ''] = PARTS.exec(decodeUnreserved(uri)) ?? [];
+  const scheme = writtenScheme?.toLowerCase();
+  const path = removeDotSegments(scheme === 'file' ? writtenPath.replace(/\/{2,}/g, '/') : writtenPath);
+  const origin = originOf(scheme, authority, writtenPath);
+  if (path === undefined || origin === undefined) return undefined;
+  const normal = origin + path + suffix;
+  return hidesDotSegment(normal.slice(scheme === undefined ? 0 : scheme.length + 1)) ? undefined : normal;
+}
+
+function decodeUnreserved(uri: string): string {
+  return uri.replace(/%[2-7][\da-f]/gi, (escaped) => {
+    const character = decodeURIComponent(escaped);
+    return /[\w.~-]/.test(character) ? character : escaped;
+  });
+}
+
+function originOf(scheme: string | undefined, authority: string | undefined, path: string): string | undefined {
+  const host = authority?.toLowerCase();
+  if (scheme === 'file') {
+    if (host === undefined && !path.startsWith('/')) return undefined;
+    return `file://${host === undefined || host === 'localhost' ? '' : authority}`;
+  }
+  const port = DEFAULT_PORTS.get(scheme ?? '');
+  if (port === undefined)
+    return `${scheme === undefined ? '' : `${scheme}:`}${authority === undefined ? '' : `//${authority}`}`;
+  return host && !host.includes('@')
+    ? `${scheme}://${host.endsWith(port) ? host.slice(0, -port.length) : host}`
+    : undefined;
+}
+
+/** A `..` at the root is refused: to some servers it stays there, and to others it leaves the host's folder. */
+function removeDotSegments(path: string): string | undefined {
+  const [root = '', ...segments] = path.split('/');
+  const kept: string[] = [];
+  for (const segment of segments) {
+    if (segment === '..' && !kept.pop()) return undefined;
+    if (segment !== '..' && segment !== '.') kept.push(segment);
+  }
+  if (/\/\.\.?$/.test(path)) kept.push('');
+  return [root, ...kept].join('/');
+}
+
+/** Whether a server that decodes, perhaps more than once, would still find a dot segment. */
+function hidesDotSegment(text: string, decodings = 0): boolean {
+  if (DOT_SEGMENT.test(text) || decodings > MAX_DECODINGS) return true;
+  const decoded = decodePercents(text);
+  return decoded !== text && hidesDotSegment(decoded, decodings + 1);
+}
