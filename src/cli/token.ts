@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
-import { isIPv6 } from 'node:net';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { originOf } from '../config/addresses.ts';
 import { isUrl } from '../config/auth.ts';
 import { CONFIG_FILE } from '../config/config-file.ts';
 import { type Deployment, loadDeployment } from '../config/load.ts';
 import { DEV_ISSUER, DEV_JWKS, openDevKey } from '../identity/dev-token.ts';
-import type { JsonObject } from '../mcp/json.ts';
+import { type JsonObject, parseJson } from '../mcp/json.ts';
 import { duration } from '../yaml/duration.ts';
 import { formatProblem } from '../yaml/problem.ts';
 
@@ -40,7 +40,7 @@ function claim(text: string, earlier: JsonObject = {}): JsonObject {
   const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   if (!name) throw new InvalidArgumentError('Write NAME=VALUE.');
   try {
-    return { ...earlier, [name]: JSON.parse(value) };
+    return { ...earlier, [name]: parseJson(value) };
   } catch {
     return { ...earlier, [name]: value };
   }
@@ -56,7 +56,7 @@ async function load(file: string | undefined): Promise<Deployment | undefined> {
 function endpoints({ config: { publicUrl, listen }, policies }: Deployment): string[] {
   if (!publicUrl && listen.port === 0)
     throw new Error('The port is not known before the gateway runs. Give --audience.');
-  const base = publicUrl ?? `http://${isIPv6(listen.host) ? `[${listen.host}]` : listen.host}:${listen.port}`;
+  const base = publicUrl ?? originOf(listen);
   return policies.map(({ path }) => base + path);
 }
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { compileRoles } from '../identity/expressions.ts';
 import { isSecureUrl } from '../identity/request-json.ts';
+import { compileStandalone } from '../policy/index.ts';
 
 const SECURE = 'Write an https:// URL; http:// is allowed only on loopback';
 
@@ -13,11 +13,11 @@ export const scopeList = oneOrMore(
   z.string().regex(/^[!#-[\]-~]+$/, 'A scope is ASCII without spaces or quotes; write several as a list'),
 );
 
-/** Text that `compile` accepts. What it throws becomes the load error. */
-export const expression = (compile: (source: string) => unknown) =>
+/** The source of an expression that reads only `variable`. */
+export const expression = (variable: 'claims' | 'user') =>
   z.string().superRefine((source, context) => {
     try {
-      compile(source);
+      compileStandalone(source, variable);
     } catch (error) {
       context.addIssue({ code: 'custom', message: (error as Error).message });
     }
@@ -34,7 +34,7 @@ const issuerSchema = z.strictObject({
     .refine((location) => !isUrl(location) || isSecureUrl(location), SECURE)
     .optional()
     .describe('A URL or a file. Default: discovered from the issuer.'),
-  roles: expression(compileRoles).default('claims.roles').describe('An expression over claims.'),
+  roles: expression('claims').default('claims.roles').describe('An expression over claims.'),
   scopes: scopeList.optional().describe('What clients ask for whenever they sign in.'),
   scopePrefix: z.string().optional().describe('Put before each scope of a token, where the issuer leaves it out.'),
 });

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { compileOverUser } from '../identity/expressions.ts';
 import { duration } from '../yaml/duration.ts';
 import { expression, scopeList, secureUrl } from './auth.ts';
 
@@ -13,7 +12,7 @@ const text = z.string().min(1);
 
 /** Names, each with an expression over `user`. `fault` says what is wrong with a name. */
 const expressions = (fault: (name: string) => string | undefined) =>
-  z.record(z.string(), expression(compileOverUser)).superRefine((record, context) => {
+  z.record(z.string(), expression('user')).superRefine((record, context) => {
     for (const name of Object.keys(record)) {
       const message = fault(name);
       if (message) context.addIssue({ code: 'custom', path: [name], message });

@@ -24,7 +24,9 @@ export function createAuthenticator(auth: AuthConfig, { folder, log }: { folder:
   if (auth === 'none') {
     return { required: false, authenticate: () => LOCAL, identify: () => LOCAL, ...createDiscovery([]) };
   }
-  const issuers = new Map(auth.map((config) => [config.issuer, trustIssuer(config, folder, log)]));
+  const issuers = new Map(
+    auth.map((config) => [config.issuer, trustIssuer(config, folder, log.child({ issuer: config.issuer }))]),
+  );
   const cache = createTokenCache();
 
   function issuerNamed(name: string): TrustedIssuer | Rejection {

@@ -1,8 +1,8 @@
 import type { Issuer } from '../config/auth.ts';
 import type { JsonObject } from '../mcp/json.ts';
+import { compileStandalone } from '../policy/index.ts';
 import { digest } from '../store/records.ts';
 import type { Logger } from '../telemetry/types.ts';
-import { compileRoles } from './expressions.ts';
 import { createKeyRing, type KeyRing } from './key-ring.ts';
 import { keySource } from './key-sources.ts';
 import type { Identity, Rejection } from './types.ts';
@@ -17,10 +17,10 @@ export interface TrustedIssuer {
 
 export function trustIssuer(config: Issuer, folder: string, log: Logger): TrustedIssuer {
   const { issuer, audience, scopePrefix = '' } = config;
-  const rolesIn = compileRoles(config.roles);
+  const rolesIn = compileRoles(config.roles, log);
   return {
     audience,
-    ring: createKeyRing(keySource(config, folder), log.child({ issuer })),
+    ring: createKeyRing(keySource(config, folder), log),
     identify(claims) {
       const id = claims.sub;
       if (typeof id !== 'string' || id === '') return invalid('The token has no subject');
@@ -28,6 +28,19 @@ export function trustIssuer(config: Issuer, folder: string, log: Logger): Truste
       const user = { id, roles: rolesIn(claims), scopes, claims };
       return { kind: 'identity', user, issuer, key: digest(issuer, id) };
     },
+  };
+}
+
+/** A missing claim means no roles, and a string is one role. */
+function compileRoles(source: string, log: Logger): (claims: JsonObject) => string[] {
+  const evaluate = compileStandalone(source, 'claims');
+  return (claims) => {
+    try {
+      return [evaluate(claims)].flat().filter((role) => typeof role === 'string');
+    } catch (error) {
+      log.debug(`A user has no roles: ${(error as Error).message}`);
+      return [];
+    }
   };
 }
 

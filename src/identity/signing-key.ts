@@ -1,4 +1,5 @@
-import { calculateJwkThumbprint, exportJWK, generateKeyPair, type JWK, type JWTPayload, SignJWT } from 'jose';
+import { CompactSign, calculateJwkThumbprint, exportJWK, generateKeyPair, type JWK, type JWTPayload } from 'jose';
+import { stringifyJson } from '../mcp/json.ts';
 
 const ALGORITHM = 'ES256';
 
@@ -14,4 +15,6 @@ export async function makeSigningKey(): Promise<JWK> {
 export const publicKeySet = ({ d: _private, ...key }: JWK): { keys: JWK[] } => ({ keys: [key] });
 
 export const signToken = (key: JWK, claims: JWTPayload): Promise<string> =>
-  new SignJWT(claims).setProtectedHeader({ alg: ALGORITHM, kid: key.kid, typ: 'JWT' }).setIssuedAt().sign(key);
+  new CompactSign(Buffer.from(stringifyJson({ iat: Math.floor(Date.now() / 1000), ...claims })))
+    .setProtectedHeader({ alg: ALGORITHM, kid: key.kid, typ: 'JWT' })
+    .sign(key);

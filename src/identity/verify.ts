@@ -1,4 +1,5 @@
 import { type CryptoKey, errors, type JWTPayload, type JWTVerifyOptions, jwtVerify } from 'jose';
+import { parseJson } from '../mcp/json.ts';
 import type { KeyRing, KeySet } from './key-ring.ts';
 import type { Rejection } from './types.ts';
 
@@ -41,8 +42,10 @@ export async function verifySignature(token: string, ring: KeyRing): Promise<Sig
 
 async function verifyWith(token: string, keys: KeySet, key?: CryptoKey): Promise<Signed | Rejection> {
   try {
-    const { payload } = await jwtVerify(token, key ? () => key : keys, OPTIONS);
-    return { kind: 'signed', claims: payload, keys };
+    await jwtVerify(token, key ? () => key : keys, OPTIONS);
+    // The library's own parsing would round a long number, such as a tenant's id, into another.
+    const claims = parseJson(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString()) as JWTPayload;
+    return { kind: 'signed', claims, keys };
   } catch (error) {
     if (!(error instanceof errors.JWKSMultipleMatchingKeys)) return rejectionFor(error);
     for await (const candidate of error) {

@@ -1,5 +1,4 @@
-import { compileOverUser } from '../../identity/expressions.ts';
-import type { User } from '../../policy/types.ts';
+import { compileStandalone, type User } from '../../policy/index.ts';
 
 /** Named expressions over `user`. The function leaves out what is `null`, and throws if one fails. */
 export function compileUserValues(
@@ -7,13 +6,14 @@ export function compileUserValues(
   sources: Record<string, string>,
 ): (user: User) => [name: string, value: unknown][] {
   const compiled = Object.entries(sources).map(([name, source]) => {
-    const evaluate = compileOverUser(source);
+    const evaluate = compileStandalone(source, 'user');
     return (user: User): [string, unknown] => {
       try {
         return [name, evaluate(user)];
-      } catch {
-        // The cause could quote a claim.
-        throw new Error(`The ${kind} ${name} for the upstream cannot be made from this user's claims`);
+      } catch (error) {
+        throw new Error(
+          `The ${kind} ${name} for the upstream cannot be made for this user: ${(error as Error).message}`,
+        );
       }
     };
   });
