@@ -23,18 +23,22 @@ export function stepRefusal(plan: Plan, scope: Scope, step: string): Refusal {
 function directions(plan: Plan, scope: Scope, step: string): string {
   const where = `This ${plan.target.kind} is not available in the step "${step}", only in ${plan.steps.map((name) => `"${name}"`).join(' or ')}.`;
   const route = findRoute(plan, scope, step);
-  return route ? `${where} The way there is ${route.join(', then ')}.` : where;
+  return route ? `${where} Calling ${route.join(', then ')} leads there.` : where;
 }
 
-/** The fewest tools that lead to a step of the plan, of those that this user may see. */
+/**
+ * The fewest tools that lead to a step of the plan, of those that this user may see. Only forwards: the way back to an
+ * earlier step is often to finish the workflow, and a model must not be told to pay in order to search again.
+ */
 function findRoute({ policy, steps }: Plan, scope: Scope, start: string): string[] | undefined {
   const { user, listedName = ({ name }) => name } = scope.situation;
+  const order = policy.steps.map(({ name }) => name);
   const routes = new Map<string, string[]>([[start, []]]);
   for (const [step, route] of routes) {
     if (steps.includes(step)) return route;
     for (const { tool, plan, to } of movesOf(policy)) {
-      if (routes.has(to) || !isInStep(plan, user, step) || !isOpenTo(plan, scope.with({ target: plan.target })))
-        continue;
+      if (routes.has(to) || order.indexOf(to) < order.indexOf(step)) continue;
+      if (!isInStep(plan, user, step) || !isOpenTo(plan, scope.with({ target: plan.target }))) continue;
       const name = listedName(tool);
       if (name !== undefined) routes.set(to, [...route, name]);
     }

@@ -1,5 +1,5 @@
 import { canonicalJson } from '../mcp/json.ts';
-import { fromJson, toText } from './cel/values.ts';
+import { fromJson, toJson, toText } from './cel/values.ts';
 import { evaluate, evaluateArguments, Halt, policyError, render } from './evaluate.ts';
 import type { Fact } from './model.ts';
 import type { Scope } from './scope.ts';
@@ -14,7 +14,13 @@ export function readFact(fact: Fact, scope: Scope): unknown {
   if ('value' in reading) return fromJson(reading.value);
   if ('unavailable' in reading) throw unavailable(fact, reading.unavailable);
   if (reading.result.isError === true && !fact.errors) throw unavailable(fact, 'the tool answered with an error');
-  return evaluate(fact.value, scope.with({ result: reading.result }), (value) => value);
+  return evaluate(fact.value, scope.with({ result: reading.result }), asData);
+}
+
+/** Throws unless the value is one that a listing can be remembered by. */
+function asData(value: unknown): unknown {
+  toJson(value);
+  return value;
 }
 
 function requestFor({ name, source, refreshMs, line }: Fact, scope: Scope): FactRequest {

@@ -2,7 +2,7 @@ import type { Problem } from '../yaml/problem.ts';
 import { didYouMean } from '../yaml/suggest.ts';
 import type { Pattern, Place, Policy, Selector } from './model.ts';
 import type { Target } from './types.ts';
-import { decodePercents } from './uri.ts';
+import { decodePercents, withLowerCaseHost, withoutQuery } from './uri.ts';
 
 /** `*` matches anything. Each piece between stars is searched for once, so there is no backtracking. */
 export function compileGlob(glob: string): (text: string) => boolean {
@@ -33,15 +33,22 @@ export function namePattern(source: string, place: Place): Pattern {
   return { ...place, source, upstream, name, matches };
 }
 
-/** URIs are compared with their percent-encoding undone, so that no spelling slips past a rule. */
-export function uriPattern(source: string, place: Place): Pattern {
+/**
+ * Servers differ on whether a query, a fragment or the case of a host makes another resource. So a pattern that `permits`
+ * must match both with and without the former, and one that `restricts` matches any of those spellings.
+ */
+export function uriPattern(source: string, place: Place, role: 'permits' | 'restricts'): Pattern {
   const isUri = compileGlob(decodePercents(source));
-  return {
-    ...place,
-    source,
-    name: source,
-    matches: (target) => target.kind === 'resource' && isUri(decodePercents(target.uri)),
+  const fits = (uri: string): boolean => isUri(decodePercents(uri));
+  const namesQuery = /[?#]/.test(source);
+  const matches = (target: Target): boolean => {
+    if (target.kind !== 'resource') return false;
+    const spellings = namesQuery ? [target.uri] : [target.uri, withoutQuery(target.uri)];
+    return role === 'permits'
+      ? spellings.every(fits)
+      : spellings.some((uri) => fits(uri) || fits(withLowerCaseHost(uri)));
   };
+  return { ...place, source, name: source, matches };
 }
 
 export function selects(selector: Selector, target: Target): boolean {

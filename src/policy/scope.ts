@@ -1,5 +1,6 @@
-import { isObject, type JsonObject, parseJson } from '../mcp/json.ts';
+import { type JsonObject, parseJson } from '../mcp/json.ts';
 import { fromJson, mapOf } from './cel/values.ts';
+import { Halt } from './evaluate.ts';
 import { readFact } from './facts.ts';
 import { currentStep, valueIn } from './memory.ts';
 import type { Declarations } from './model.ts';
@@ -30,17 +31,19 @@ export class Scope extends Map<string, unknown> {
     this.subject = subject;
   }
 
-  /** The same situation, with more or other things at hand. */
-  with(subject: Subject): Scope {
-    return new Scope(this.policy, this.situation, { ...this.subject, ...subject });
+  /** The same situation, with another target, other arguments or a result. */
+  with({ target = this.subject.target, args = this.subject.args, result }: Subject): Scope {
+    return new Scope(this.policy, this.situation, { target, args, result });
   }
 
+  /** Throws `Halt` for a fact that is not at hand. That is remembered too, since many rules may read the fact. */
   override get(name: string): unknown {
     let value = super.get(name);
     if (value === undefined) {
       value = resolve(this, name);
       this.set(name, value);
     }
+    if (value instanceof Halt) throw value;
     return value;
   }
 }
@@ -85,7 +88,12 @@ export function personOf(user: User): unknown {
 
 function resolveMember(scope: Scope, name: string): unknown {
   const member = scope.policy.members.get(name);
-  return member && ('lifetime' in member ? valueIn(member, scope.situation.memory) : readFact(member, scope));
+  try {
+    return member && ('lifetime' in member ? valueIn(member, scope.situation.memory) : readFact(member, scope));
+  } catch (error) {
+    if (error instanceof Halt) return error;
+    throw error;
+  }
 }
 
 function toolOf(target: Target): unknown {
@@ -100,16 +108,19 @@ function toolOf(target: Target): unknown {
 
 /** A tool's result or a resource's contents, with `isError` filled in, its first `text`, and its `json`. */
 function resultOf(result: JsonObject): unknown {
-  const blocks = result.content ?? result.contents;
-  const text: string | undefined = Array.isArray(blocks)
-    ? blocks.find((block) => isObject(block) && typeof block.text === 'string')?.text
-    : undefined;
-  return fromJson({
-    ...result,
-    isError: result.isError === true,
-    text,
-    json: result.structuredContent ?? jsonIn(text),
-  });
+  const text = firstText(result.content ?? result.contents);
+  const json = result.structuredContent ?? jsonIn(text);
+  const fields: JsonObject = { isError: false, ...result };
+  // An upstream's own keys of these names do not count.
+  if (text === undefined) delete fields.text;
+  else fields.text = text;
+  if (json === undefined) delete fields.json;
+  else fields.json = json;
+  return fromJson(fields);
+}
+
+function firstText(blocks: unknown): string | undefined {
+  return Array.isArray(blocks) ? blocks.find((block) => typeof block?.text === 'string')?.text : undefined;
 }
 
 function jsonIn(text: string | undefined): unknown {

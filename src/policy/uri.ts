@@ -1,6 +1,6 @@
 const PARTS = /^(?:([a-z][a-z\d+.-]*):)?(?:\/\/([^/?#]*))?([^?#]*)(.*)$/is;
-/** Parsers drop, trim or reinterpret these, each in its own way. */
-const AMBIGUOUS = /[\p{Cc}\\]|^\s|\s$|%00/u;
+/** Parsers drop, trim or reinterpret these, each in its own way. The last would decode to another escape. */
+const AMBIGUOUS = /[\p{Cc}\\]|^\s|\s$|%00|%[\da-fA-F]?%/u;
 const DOT_SEGMENT = /(^|[/\\])\.\.?([/\\;?#\s]|$)/;
 const DEFAULT_PORTS = new Map([
   ['http', ':80'],
@@ -12,6 +12,11 @@ export const decodePercents = (text: string): string =>
   text.includes('%')
     ? text.replace(/(?:%[\da-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString())
     : text;
+
+export const withoutQuery = (uri: string): string => uri.replace(/[?#].*/s, '');
+
+export const withLowerCaseHost = (uri: string): string =>
+  uri.replace(/^[^/]*\/\/[^/]*/, (origin) => origin.toLowerCase());
 
 /**
  * The URI that is judged and forwarded in place of `uri`: without dot segments, needless percent-encoding or capitals
@@ -64,6 +69,6 @@ function removeDotSegments(path: string): string | undefined {
 /** Whether a server that decodes, perhaps more than once, would still find a dot segment. */
 function hidesDotSegment(text: string, decodings = 0): boolean {
   if (DOT_SEGMENT.test(text) || decodings > MAX_DECODINGS) return true;
-  const decoded = decodePercents(text);
+  const decoded = decodePercents(text).replace(/\p{Cc}/gu, '');
   return decoded !== text && hidesDotSegment(decoded, decodings + 1);
 }

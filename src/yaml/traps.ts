@@ -30,8 +30,7 @@ const SYNTAX_ADVICE: Partial<Record<YAMLError['code'], string>> = {
 export function findTraps(document: Document, text: string): Trap[] {
   const traps: Trap[] = [];
   const advise = (offset: number, keepComment?: boolean): string => {
-    const start = text.lastIndexOf('\n', offset - 1) + 1;
-    const entry = quotedEntry(restOfLine(text, start), offset - start, keepComment);
+    const entry = quotedEntry(lineAt(text, offset), offset - lineStart(text, offset), keepComment);
     return entry ? ` Put it in quotes: ${entry}` : '';
   };
   const report = (node: Node, message: string | undefined): void => {
@@ -63,17 +62,35 @@ export function findTraps(document: Document, text: string): Trap[] {
 
   const syntax = document.errors.map(({ code, message, pos: [offset] }) => ({
     offset,
-    message: SYNTAX_ADVICE[code] ?? `${message}.${code === 'BAD_INDENT' ? '' : advise(offset)}`,
+    message:
+      SYNTAX_ADVICE[code] ??
+      explainLine(lineAt(text, offset)) ??
+      `${message}.${code === 'BAD_INDENT' ? '' : advise(offset)}`,
   }));
   // After a syntax error the parser guesses, so what it finds further on is noise.
   const firstError = syntax[0];
   if (!firstError) return traps;
+  if (firstError.message === SYNTAX_ADVICE.TAB_AS_INDENT) return [firstError];
   const lineEnd = firstError.offset + restOfLine(text, firstError.offset).length;
-  const earlier = traps.filter(({ offset }) => offset <= lineEnd);
-  return firstError.message === SYNTAX_ADVICE.TAB_AS_INDENT ? [firstError, ...earlier] : [...earlier, firstError];
+  return [...traps.filter(({ offset }) => offset <= lineEnd), firstError];
 }
 
 export const startOf = (node: Node): number => node.range?.[0] ?? 0;
+
+const lineStart = (text: string, offset: number): number => (offset === 0 ? 0 : text.lastIndexOf('\n', offset - 1) + 1);
+
+const lineAt = (text: string, offset: number): string => restOfLine(text, lineStart(text, offset));
+
+/** The cause of a syntax error, where the parser names only its effect. */
+function explainLine(line: string): string | undefined {
+  if (line.startsWith('```')) return 'This is a Markdown fence, not YAML. Remove it, and the one at the end.';
+  if (/^[\s-]*\u00a0|:\u00a0/.test(line))
+    return 'YAML takes the no-break space in this line for text. Type an ordinary space instead.';
+  const value = /[[{,]\s*(?:[\w-]+: +)?([^"'[{,]*\$\{[^}]*\}[^,\]}]*)/.exec(line)?.[1]?.trim();
+  return (
+    value && `Inside [ ] or { }, YAML reads the braces of a reference as its own. Put it in quotes: ${quote(value)}`
+  );
+}
 
 export function restOfLine(text: string, offset: number): string {
   const end = text.indexOf('\n', offset);

@@ -5,21 +5,22 @@ import { normaliseUri } from '../uri.ts';
 import type { Context, Path } from './context.ts';
 
 type SelectorSource = Partial<Record<keyof Selector, string[]>>;
+type PatternCompiler = (context: Context, text: string, path: Path) => Pattern;
 
 export const hasTargets = ({ tools, resources, prompts }: SelectorSource): boolean =>
   Boolean(tools ?? resources ?? prompts);
 
 /** `toolsKey` is the key under which the file names the tools. */
 export function compileSelector(context: Context, source: SelectorSource, path: Path, toolsKey = 'tools'): Selector {
-  const each = (texts: string[] | undefined, key: string, compile: typeof compileName): Pattern[] =>
-    (texts ?? []).map((text, index) => compile(context, text, [...path, key, index]));
+  const each = (texts: string[] = [], key: string, compile = compileName): Pattern[] =>
+    texts.map((text, index) => compile(context, text, [...path, key, index]));
+  const isRule = path[0] === 'rules';
+  const exception = source.resources ? orName(uriCompiler(isRule ? 'permits' : 'restricts')) : compileName;
   return {
-    tools: each(source.tools, toolsKey, compileName),
-    prompts: each(source.prompts, 'prompts', compileName),
-    resources: each(source.resources, 'resources', compileUri),
-    except: source.resources
-      ? each(source.except, 'except', compileEither)
-      : each(source.except, 'except', compileName),
+    tools: each(source.tools, toolsKey),
+    prompts: each(source.prompts, 'prompts'),
+    resources: each(source.resources, 'resources', uriCompiler(isRule ? 'restricts' : 'permits')),
+    except: each(source.except, 'except', exception),
   };
 }
 
@@ -37,15 +38,19 @@ export function compileName(context: Context, text: string, path: Path): Pattern
   return pattern;
 }
 
-function compileUri(context: Context, text: string, path: Path): Pattern {
-  const normal = normaliseUri(text);
-  if (normal === undefined)
-    context.error(path, 'No URI can match this, since it is ambiguous. Write it without "..", "\\" or a user name.');
-  return uriPattern(normal ?? text, context.placeOf(path));
+function uriCompiler(role: 'permits' | 'restricts'): PatternCompiler {
+  return (context, text, path) => {
+    const normal = normaliseUri(text);
+    if (!normal)
+      context.error(path, 'No URI can match this, since it is ambiguous. Write it without "..", "\\" or a user name.');
+    return uriPattern(normal ?? text, context.placeOf(path), role);
+  };
 }
 
 /** An exception beside `resources` is a URI to a resource, and a name to a tool or prompt. */
-function compileEither(context: Context, text: string, path: Path): Pattern {
-  const [uri, name] = [compileUri(context, text, path), namePattern(text, context.placeOf(path))];
-  return { ...uri, matches: (target) => uri.matches(target) || name.matches(target) };
+function orName(compileUri: PatternCompiler): PatternCompiler {
+  return (context, text, path) => {
+    const [uri, name] = [compileUri(context, text, path), namePattern(text, context.placeOf(path))];
+    return { ...uri, matches: (target) => uri.matches(target) || name.matches(target) };
+  };
 }

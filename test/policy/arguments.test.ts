@@ -1,0 +1,107 @@
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { parseJson, stringifyJson } from '../../src/mcp/json.ts';
+import { planFor } from '../../src/policy/index.ts';
+import { judge, load, outcome, tool, user } from './support.ts';
+
+const reading = (expression) => load(`allow: { tools: "*" }\nrules: [{ tools: t, require: '${expression} || true' }]`);
+const validated = (inputSchema, args) => judge(reading('args.a'), tool('t', { inputSchema }), args);
+const DRAFT_7 = 'http://json-schema.org/draft-07/schema#';
+
+describe('validation', () => {
+  const property = (a, rest) => ({ type: 'object', properties: { a }, ...rest });
+
+  test.each([
+    [property({ type: 'number' }), 5, '5'],
+    [property({ type: 'integer', minimum: 1 }), parseJson('9007199254740993'), parseJson('-9007199254740993')],
+    [property({ maximum: parseJson('9223372036854775807') }), 1, 1e19],
+    [property({ multipleOf: 0.01 }), 19.99, 19.995],
+    [property({ prefixItems: [{ type: 'string' }] }), ['a'], [1]],
+    [property({ items: [{ type: 'string' }] }, { $schema: DRAFT_7 }), ['a'], [1]],
+    [property({ $ref: '#/$defs/n' }, { $id: 'same', $defs: { n: { type: 'number' } } }), 1, 'a'],
+    [property({ pattern: '^(a+)+$' }), 'aaa', `${'a'.repeat(5000)}!`],
+    [property({ pattern: '^\\u00e9\\p{L}$' }), 'éa', 'ea'],
+    [
+      property({ uniqueItems: true }),
+      [{ a: 1 }, { a: 2 }],
+      [
+        { a: 1, b: 2 },
+        { b: 2, a: 1 },
+      ],
+    ],
+    [property({ required: ['constructor'] }), { constructor: 1 }, {}],
+    [property({ type: 'string' }, { $async: true }), 'a', 1],
+    [z.toJSONSchema(z.object({ a: z.email() })), 'ann@example.com', 1],
+  ])('%j', (schema, good, bad) => {
+    expect([good, bad].map((a) => outcome(validated(schema, { a })))).toEqual(['permit', 'arguments']);
+  });
+
+  test('changes nothing, and says what is wrong without a value', () => {
+    const schema = { properties: { a: { enum: ['x'] }, b: { default: 1 } } };
+    const args = { a: 'x' };
+    expect(validated(schema, args).args).toBe(args);
+    expect(args).toEqual({ a: 'x' });
+    const refusal = validated(schema, { a: 'hunter2' });
+    expect(refusal.message).toContain('a must be equal to one of the allowed values (x)');
+    expect(stringifyJson(refusal)).not.toContain('hunter2');
+  });
+
+  test('is only for tools whose arguments the policy reads, and for actions', () => {
+    const inputSchema = { type: 'object', required: ['a'] };
+    expect(outcome(judge(reading('args.a'), tool('other', { inputSchema })))).toBe('permit');
+    const policy = load('allow: { tools: go }\nactions: { go: { description: Go } }');
+    expect(outcome(judge(policy, { kind: 'tool', name: 'go', inputSchema }))).toBe('arguments');
+  });
+
+  test.each([{ type: 'text' }, { $ref: 'https://example.com/schema' }, { pattern: '(' }])('fails closed on %j', (a) => {
+    expect(outcome(validated(property(a), {}))).toBe('policy_error');
+  });
+});
+
+describe('a key that differs only in case from one that is read', () => {
+  test.each([
+    ['args.amount < 9', { amount: 5, Amount: 9000 }],
+    ['args.?amount.orValue(0) < 9', { AMOUNT: 9000 }],
+    ['args["kind"] == 1', { '\u212Aind': 1 }],
+    ['args.size == 1', { ſize: 1 }],
+    ['args.id == 1', { İd: 1 }],
+    ['"force" in args', { Force: true }],
+    ['has(args.a.force)', { a: { Force: true } }],
+    ['args.?a.orValue({}).force', { a: { Force: true } }],
+    ['args.items[0].price < 9', { items: [{ price: 1, Price: 99 }] }],
+    ['args.items.all(i, i.price < 9)', { items: [{ price: 1 }, { Price: 99 }] }],
+    ['args.items.filter(i, i.on).map(i, i.cost).all(c, c.net < 9)', { items: [{ cost: { NET: 99 } }] }],
+    ['args.byId.all(k, args.byId[k].price < 9)', { byId: { x: { Price: 99 } } }],
+    ['cel.bind(o, args.order, o.total < 9)', { order: { Total: 99 } }],
+  ])('is refused: %s', (expression, args) => {
+    expect(outcome(judge(reading(expression), 't', args))).toBe('arguments');
+  });
+
+  test.each([
+    ['args.amount < 9', { amount: 5, note: 1, Note: 2, other: { Amount: 1 } }],
+    ['args.id == args.ID', { id: 1, ID: 1 }],
+    ['args.owner == user.id', { ID: 1 }],
+  ])('but no other: %s', (expression, args) => {
+    expect(outcome(judge(reading(expression), 't', args))).toBe('permit');
+  });
+});
+
+describe('inject', () => {
+  const policy = load(`
+allow: { tools: "*" }
+inject: [{ tools: shop/*, args: { tenant: user.claims.tenant, most: 5 } }]
+rules: [{ tools: t, require: args.tenant == "acme" }]`);
+  const acme = { user: user({ claims: { tenant: 'acme' } }) };
+
+  test('overrides the client before validation and rules, and keeps long integers', () => {
+    const target = tool('t', { inputSchema: { required: ['tenant'], properties: { tenant: { type: 'string' } } } });
+    const { args } = judge(policy, target, parseJson('{"id": 9007199254740993, "tenant": 1}'), acme);
+    expect(stringifyJson(args)).toBe('{"id":9007199254740993,"tenant":"acme","most":5}');
+    expect(planFor(policy, target).injected).toEqual(['tenant', 'most']);
+  });
+
+  test('cannot be got round', () => {
+    expect(outcome(judge(policy, 'other', { Tenant: 'evil' }, acme))).toBe('arguments');
+    expect(outcome(judge(policy, 'other', { tenant: 'evil' }))).toBe('policy_error');
+  });
+});
