@@ -12,13 +12,14 @@ export interface Exchanges extends Pick<Upstream, 'send'> {
 }
 
 interface Progress {
+  /** Absent until the request is sent, and again when it is to be sent anew. */
   call?: Call;
+  /** Each may cost one more attempt: a server of another era can have forgotten a stored session too. */
+  outdated?: ('era' | 'session')[];
   cancelled?: boolean;
   restarted?: boolean;
 }
 
-/** Both the era and then a stored session may turn out to be outdated. */
-const MAX_ATTEMPTS = 3;
 const REMEMBERED_SCOPES = 10_000;
 const CANCELLED: Outcome = { failure: 'not_sent', message: 'The request was cancelled' };
 const CLOSED: Outcome = { failure: 'not_sent', message: 'The upstream has been closed' };
@@ -50,9 +51,12 @@ export function createExchanges(connector: Connector, context: Context, onTroubl
       progress.call = connection.request(request, { sender: caller, relay, silenceMs: context.silenceMs });
       const reply = await progress.call.reply;
       if (isOutdated(reply)) {
-        progress.call = undefined;
-        progress.restarted ||= connection.id !== undefined;
+        const what = connection.id === undefined ? 'era' : 'session';
+        if (!progress.outdated?.includes(what)) progress.call = undefined;
+        progress.outdated = [...(progress.outdated ?? []), what];
+        progress.restarted ||= what === 'session';
         connector.discard(connection, caller);
+        onTrouble();
       }
       return connection.translate(reply, request);
     } finally {
@@ -64,11 +68,8 @@ export function createExchanges(connector: Connector, context: Context, onTroubl
     let reply: Reply;
     inFlight++;
     try {
-      reply = await attempt(request, caller, relay, progress);
-      for (let attempts = 1; isOutdated(reply) && attempts < MAX_ATTEMPTS; attempts++) {
-        onTrouble();
-        reply = await attempt(request, caller, relay, progress);
-      }
+      do reply = await attempt(request, caller, relay, progress);
+      while (!progress.call && isOutdated(reply));
     } catch (error) {
       // Whatever became of a handshake, the request itself has not gone out.
       const { message, cause } =

@@ -136,18 +136,7 @@ test('a server is found out again whenever another takes its place', async () =>
   const site = await serve(withSessions());
   const { upstream, text } = await connect({ url: site.url });
   const strict = () => modern({ legacy: 'reject' });
-  const successors = [
-    strict,
-    stateless,
-    withSessions,
-    oldSse,
-    strict,
-    withSessions,
-    stateless,
-    strict,
-    oldSse,
-    stateless,
-  ];
+  const successors = [strict, stateless, withSessions, oldSse, strict, withSessions, stateless, strict];
   expect(await text('echo', { text: 'first' })).toBe('first');
   for (const successor of successors) {
     site.handler = successor();

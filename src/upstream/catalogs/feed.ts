@@ -16,8 +16,9 @@ const CHANGE_WAIT_MS = 1000;
 const MAX_RETRY_MS = 4000;
 /** A failing feed is retried by itself for this long after its last use. */
 const WANTED_MS = 60_000;
-/** After so many announcements in a row that changed nothing, no request waits for the next, and reading slows down. */
-const MAX_FALSE_ALARMS = 3;
+/** After so many readings in a row that found no change, nobody waits for the next, until announcements let up. */
+const MAX_FALSE_ALARMS = 4;
+const QUIET_MS = 2000;
 
 /** Keeps one catalog up to date. At most one reading is under way at a time. */
 export class Feed {
@@ -37,11 +38,18 @@ export class Feed {
   #retry: NodeJS.Timeout | undefined;
   #failures = 0;
   #falseAlarms = 0;
+  #announcedAt = 0;
+  #awaitedReading: Promise<void> | undefined;
   #stopped = false;
 
   constructor(sender: Sender, options: FeedOptions) {
     this.sender = sender;
     this.#options = options;
+  }
+
+  /** Whether no reading is under way or due. */
+  get settled(): boolean {
+    return !this.#reading && !this.#next && !this.#retry;
   }
 
   /** Reads for the first time. */
@@ -78,7 +86,10 @@ export class Feed {
 
   /** The upstream says that its lists have changed. */
   announce(duringCall: boolean): void {
-    if (++this.#falseAlarms > MAX_FALSE_ALARMS) {
+    const now = Date.now();
+    if (now - this.#announcedAt > QUIET_MS) this.#falseAlarms = 0;
+    this.#announcedAt = now;
+    if (this.#falseAlarms >= MAX_FALSE_ALARMS) {
       this.refreshIn(CHANGE_WAIT_MS);
       return;
     }
@@ -93,6 +104,8 @@ export class Feed {
   }
 
   #await(ms: number, reading: Promise<void>): void {
+    if (reading === this.#awaitedReading) return;
+    this.#awaitedReading = reading;
     const awaited = within(ms, reading).then(() => {
       if (this.awaited === awaited) this.awaited = undefined;
     });
@@ -108,10 +121,9 @@ export class Feed {
     this.#reading = undefined;
     if (this.#stopped) return;
     if (reading) {
-      if (reading.snapshot.hashes.whole !== before?.hashes.whole) {
-        this.snapshot = reading.snapshot;
-        this.#falseAlarms = 0;
-      }
+      const changed = reading.snapshot.hashes.whole !== before?.hashes.whole;
+      if (changed) this.snapshot = reading.snapshot;
+      this.#falseAlarms = changed ? 0 : this.#falseAlarms + 1;
       this.error = undefined;
       this.#failures = 0;
       this.#staleAt = Date.now() + Math.max(Math.min(reading.ttlMs, freshMs.max), freshMs.min);

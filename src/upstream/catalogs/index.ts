@@ -2,12 +2,13 @@ import { LRUCache } from 'lru-cache';
 import { gatewayAs } from '../capabilities.ts';
 import type { Connector } from '../connectors/types.ts';
 import type { Context, Sender } from '../context.ts';
-import type { Connection } from '../eras/types.ts';
-import { explain, Fault } from '../fault.ts';
+
+import { explain } from '../fault.ts';
 import type { Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
+import { createDivergence } from './divergence.ts';
 import { Feed } from './feed.ts';
 import { createHealth } from './health.ts';
-import { changedLists, type Reading, readLists, type Snapshot } from './read.ts';
+import { changedLists, type Reading, type Snapshot } from './read.ts';
 import { createSource } from './source.ts';
 
 export interface Catalogs extends Pick<Upstream, 'catalog' | 'status' | 'close'>, Pick<Context, 'listChanged'> {
@@ -19,6 +20,8 @@ export interface Catalogs extends Pick<Upstream, 'catalog' | 'status' | 'close'>
 type Shelf = Map<string, Feed>;
 
 const MAX_USERS = 10_000;
+/** Beyond this many users, their catalogs are only read again when stale, so as not to cost a stream each. */
+const MAX_FOLLOWED_USERS = 256;
 const MAX_DISTINCT = 256;
 const CHECK_MS = 2000;
 const FRESH_MS = {
@@ -39,7 +42,7 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     updateAgeOnGet: true,
     dispose: (shelf) => void stopAll(shelf),
   });
-  const diverged = new Map<Connection, Feed>();
+  const divergence = createDivergence({ commonFeed: feedOf, intern, announce, freshMs: FRESH_MS.perUser });
   const freshMs = FRESH_MS[connector.catalogs === 'costly' ? 'costly' : perUser ? 'perUser' : 'shared'];
   const plainVariant = context.variantOf({});
   /** The gateway's own reading, as a client without capabilities. It decides whether the upstream is up. */
@@ -55,7 +58,9 @@ export function createCatalogs(connector: Connector, context: Context, events: U
   }
 
   function addFeed(shelf: Shelf, key: string, sender: Sender, waitedFor: boolean): Feed {
-    const { read, onStop } = createSource(connector, health.connected);
+    const mayKeep = (): boolean =>
+      connector.catalogs !== 'costly' && (shelf === ownShelf || users.size <= MAX_FOLLOWED_USERS);
+    const { read, onStop } = createSource(connector, mayKeep, health.connected);
     const feed = new Feed(sender, { read: (self) => read(self).then(intern), freshMs, onRead, onStop });
     shelf.set(key, feed);
     feed.start(waitedFor);
@@ -94,8 +99,9 @@ export function createCatalogs(connector: Connector, context: Context, events: U
       checkedAt = now;
       plain.touch();
     }
-    if (health.status.state === 'up' && plain.error) plain.usedAt = 0;
-    for (const connection of diverged.keys()) if (connection.link.ended) converge(connection);
+    // An upstream that wants a user is not asked again and again without one.
+    if (!isDown && plain.error) plain.usedAt = 0;
+    divergence.prune();
     users.purgeStale();
   }
 
@@ -124,30 +130,6 @@ export function createCatalogs(connector: Connector, context: Context, events: U
 
   const isWorthWaiting = (): boolean => health.status.state === 'up' || plain.awaited !== undefined;
 
-  /** Follows the lists of one session or process, which may have changed for it alone. */
-  function diverge(connection: Connection): Feed {
-    const { sender } = connection.link;
-    const feed = new Feed(sender, {
-      read: ({ snapshot }) => readLists(connection, connection.link.sender, snapshot?.catalog).then(intern),
-      freshMs: FRESH_MS.perUser,
-      onRead({ snapshot, error }, before) {
-        announce(before, snapshot);
-        if (error instanceof Fault && error.gone) converge(connection);
-        else if (snapshot !== before) void feedOf(sender).refresh();
-      },
-    });
-    feed.snapshot = feedOf(sender).snapshot;
-    diverged.set(connection, feed);
-    return feed;
-  }
-
-  function converge(connection: Connection): void {
-    const feed = diverged.get(connection);
-    diverged.delete(connection);
-    void feed?.stop();
-    if (feed) announce(feed.snapshot, feedOf(feed.sender).snapshot);
-  }
-
   function current(feed: Feed, caller: Caller): Catalog | undefined {
     if (feed.snapshot) return feed.snapshot.catalog;
     feed.missed = true;
@@ -159,20 +141,19 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     suspect,
     status: (): UpstreamStatus => ({ ...health.status }),
     catalog(caller) {
-      const connection = diverged.size > 0 ? connector.peek(caller) : undefined;
-      const feed = (connection && diverged.get(connection)) ?? feedOf(caller);
+      const connection = divergence.feeds.size > 0 ? connector.peek(caller) : undefined;
+      const feed = (connection && divergence.feeds.get(connection)) ?? feedOf(caller);
       feed.touch();
       return feed.awaited ? feed.awaited.then(() => current(feed, caller)) : current(feed, caller);
     },
     listChanged(connection, sender, duringCall) {
       const { owner } = connection.link;
-      if (owner === 'user' || owner === 'conversation')
-        (diverged.get(connection) ?? diverge(connection)).announce(duringCall);
+      if (owner === 'user' || owner === 'conversation') divergence.follow(connection).announce(duringCall);
       else if (connector.catalogs !== 'costly') for (const feed of shelfOf(sender).values()) feed.announce(duringCall);
     },
     async close() {
       clearInterval(checker);
-      await Promise.all([ownShelf, diverged, ...users.values()].map(stopAll));
+      await Promise.all([ownShelf, divergence.feeds, ...users.values()].map(stopAll));
     },
   };
 }

@@ -14,8 +14,12 @@ export interface Source {
 const FOLLOW_WAIT_MS = 500;
 const MAX_REFOLLOW_MS = 30_000;
 
-/** Reads a feed over a connection of the gateway's own, which it keeps while that is a session or announces changes. */
-export function createSource(connector: Connector, onConnected: (connection: Connection) => void): Source {
+/** Reads a feed over a connection of the gateway's own. While `mayKeep`, that stays open to hear of changes. */
+export function createSource(
+  connector: Connector,
+  mayKeep: () => boolean,
+  onConnected: (connection: Connection) => void,
+): Source {
   let held: Connection | undefined;
   let following: Promise<Unfollow | undefined> | undefined;
   let interruptions = 0;
@@ -52,15 +56,16 @@ export function createSource(connector: Connector, onConnected: (connection: Con
     if (held && (held.link.ended || (held.id === undefined && !following))) void release();
     const connection = held ?? (await connector.borrow(feed.sender));
     held = connection;
+    const keep = !stopped && (following !== undefined || mayKeep());
     try {
       onConnected(connection);
-      if (!following && !stopped && connector.catalogs !== 'costly') await follow(connection, feed);
+      if (keep && !following) await follow(connection, feed);
       return await readLists(connection, feed.sender, feed.snapshot?.catalog);
     } catch (error) {
       void release();
       throw error;
     } finally {
-      if (stopped || connector.catalogs === 'costly') void release();
+      if (stopped || !keep) void release();
     }
   }
 

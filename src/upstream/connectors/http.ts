@@ -74,7 +74,6 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
       else if (connection === common.peek(perUser ? caller.identity.key : '')) {
         sessionless = undefined;
         common.clear();
-        negotiator.forget();
       }
     },
     borrow: (sender) => open(sender, 'gateway'),

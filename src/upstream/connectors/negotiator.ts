@@ -13,14 +13,12 @@ import { endSession, streamableTransport } from '../transports/streamable.ts';
 const INCONCLUSIVE = new Set([401, 403, 408, 429, 502, 503, 504]);
 
 export interface Negotiator {
-  /** Does the handshake that the server last understood, or else tries each, newest first. */
+  /** Tries each handshake, newest first. */
   open(sender: Sender, owner: Owner): Promise<Connection>;
   /** Carries on over Streamable HTTP where an earlier handshake left off. */
   resume(server: Server, sessionId: string | undefined, sender: Sender, owner: Owner): Connection;
   /** Closes a connection, and its session with it. */
   end(connection: Connection): Promise<void>;
-  /** Another server may have taken this one's place. */
-  forget(): void;
   /** Whether the server was last found on HTTP+SSE. */
   isSse(): boolean;
 }
@@ -31,21 +29,25 @@ type Way = (sender: Sender, owner: Owner) => Promise<Connection | undefined>;
 /** Finds out the era and transport behind an address. */
 export function createNegotiator(endpoint: Endpoint): Negotiator {
   const { context } = endpoint;
-  let known: Way | undefined;
+  /** How the server last opened a session, if it keeps any. */
+  let sessionWay: Way | undefined;
+
+  const silenceFor = (owner: Owner): number =>
+    owner === 'gateway' ? OWN_SILENCE_MS : Math.min(OWN_SILENCE_MS, context.silenceMs);
 
   const linkFor = (session: Session, sender: Sender, owner: Owner): Link =>
     new Link((inbox) => streamableTransport(endpoint, session, inbox), context, owner, sender);
 
   const modern: Way = async (sender, owner) => {
     const link = linkFor({ protocolVersion: MODERN_VERSION }, sender, owner);
-    const server = await discover(link, OWN_SILENCE_MS);
+    const server = await discover(link, silenceFor(owner));
     return server && connectionOver(link, server);
   };
 
   const legacy: Way = async (sender, owner) => {
     const session: Session = {};
     const link = linkFor(session, sender, owner);
-    const server = await initialize(link, OWN_SILENCE_MS);
+    const server = await initialize(link, silenceFor(owner));
     if (!server) return undefined;
     session.protocolVersion = server.protocolVersion;
     await confirm(link);
@@ -56,26 +58,38 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
     const link = new Link(await openSse(endpoint, sender), context, owner, sender);
     let server: Server | undefined;
     try {
-      server = await initialize(link, OWN_SILENCE_MS);
+      server = await initialize(link, silenceFor(owner));
     } finally {
       await (server ? confirm(link) : link.close());
     }
     return server && connectionOver(link, server, randomUUID());
   };
 
+  async function tryWay(way: Way, sender: Sender, owner: Owner): Promise<Connection | Fault> {
+    try {
+      return (await way(sender, owner)) ?? noCommonVersion();
+    } catch (error) {
+      if (rulesOutWay(error)) return error;
+      throw error;
+    }
+  }
+
   async function open(sender: Sender, owner: Owner): Promise<Connection> {
+    // The gateway's own connections are few, and look afresh in case another server has taken this one's place.
+    if (owner === 'gateway') endpoint.streams.offered = true;
+    else if (sessionWay) {
+      const connection = await tryWay(sessionWay, sender, owner);
+      if (!(connection instanceof Fault) && connection.id !== undefined) return connection;
+    }
     let refusal: Fault | undefined;
-    for (const way of new Set([known ?? modern, modern, legacy, sse])) {
-      try {
-        const connection = await way(sender, owner);
-        if (way === legacy) refusal = noCommonVersion();
-        if (!connection) continue;
-        known = way;
+    for (const way of [modern, legacy, sse]) {
+      const connection = await tryWay(way, sender, owner);
+      if (!(connection instanceof Fault)) {
+        sessionWay = connection.id === undefined ? undefined : way;
         return connection;
-      } catch (error) {
-        if (!rulesOutWay(error)) throw error;
-        if (way === legacy) refusal = error;
       }
+      // The most telling: most servers refuse the other two in any case.
+      if (way === legacy) refusal = connection;
     }
     throw refusal;
   }
@@ -87,13 +101,9 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
       if (id === undefined || link.transport.kind !== 'http') return;
       await endSession(endpoint, { id, protocolVersion: server.protocolVersion }, link.sender);
     },
-    forget() {
-      known = undefined;
-      endpoint.streams.offered = true;
-    },
     resume: (server, id, sender, owner) =>
       connectionOver(linkFor({ id, protocolVersion: server.protocolVersion }, sender, owner), server, id),
-    isSse: () => known === sse,
+    isSse: () => sessionWay === sse,
   };
 }
 

@@ -18,6 +18,7 @@ interface Entry {
 }
 
 export interface Pool {
+  has(key: string): boolean;
   peek(key: string): Connection | undefined;
   /** The connection under `key`, opened if need be. Makes room by closing the one that has been idle longest. */
   get(key: string, user: string, open: () => Promise<Connection>): Connection | Promise<Connection>;
@@ -35,27 +36,28 @@ export function createPool(caps: Caps, setting: string): Pool {
   const closing = new Set<Promise<void>>();
   const sweeper = setInterval(closeIdle, Math.min(caps.idle / 2, 10_000)).unref();
 
-  function retire(key: string, { connection }: Entry): void {
+  function retire(key: string, { connection }: Entry): Promise<void> | undefined {
     entries.delete(key);
     if (!connection) return;
     const closed = connection.link.close().finally(() => closing.delete(closed));
     closing.add(closed);
+    return closed;
   }
 
   function closeIdle(): void {
     const now = Date.now();
     for (const [key, entry] of entries) {
       if (entry.connection?.holds !== 0) entry.usedAt = now;
-      else if (now - entry.usedAt > caps.idle) retire(key, entry);
+      else if (now - entry.usedAt > caps.idle) void retire(key, entry);
     }
   }
 
-  function makeRoom(among: [string, Entry][], cap: 'perUser' | 'total'): void {
+  function makeRoom(among: [string, Entry][], cap: 'perUser' | 'total'): Promise<void> | undefined {
     if (among.length < caps[cap]) return;
     const idle = among.filter(([, { connection }]) => connection?.holds === 0);
     if (idle.length === 0)
       throw new Fault('not_sent', `The upstream is at its cap of ${caps[cap]} (${setting}.${cap})`);
-    retire(...idle.reduce((oldest, other) => (other[1].usedAt < oldest[1].usedAt ? other : oldest)));
+    return retire(...idle.reduce((oldest, other) => (other[1].usedAt < oldest[1].usedAt ? other : oldest)));
   }
 
   function failed(key: string, startedAt: number): void {
@@ -63,8 +65,8 @@ export function createPool(caps: Caps, setting: string): Pool {
     failures.set(key, { count, retryAt: Date.now() + backOff(count, MAX_BACK_OFF_MS) });
   }
 
-  async function start(key: string, waitMs: number, open: () => Promise<Connection>): Promise<Connection> {
-    await sleep(waitMs);
+  async function start(key: string, ready: unknown[], open: () => Promise<Connection>): Promise<Connection> {
+    await Promise.all(ready);
     const startedAt = Date.now();
     const connection = await open().catch((error: unknown) => {
       entries.delete(key);
@@ -83,6 +85,7 @@ export function createPool(caps: Caps, setting: string): Pool {
   }
 
   return {
+    has: (key) => entries.has(key),
     peek: (key) => entries.get(key)?.connection,
     get(key, user, open) {
       const known = entries.get(key);
@@ -93,18 +96,14 @@ export function createPool(caps: Caps, setting: string): Pool {
       const waitMs = Math.max((failures.get(key)?.retryAt ?? 0) - Date.now(), 0);
       if (waitMs > SHORT_WAIT_MS)
         throw new Fault('not_sent', 'The upstream keeps failing, and will be tried again soon');
-      makeRoom(
-        [...entries].filter(([, entry]) => entry.user === user),
-        'perUser',
-      );
-      makeRoom([...entries], 'total');
-      const opening = start(key, waitMs, open);
+      const own = [...entries].filter(([, entry]) => entry.user === user);
+      const opening = start(key, [makeRoom(own, 'perUser'), makeRoom([...entries], 'total'), sleep(waitMs)], open);
       entries.set(key, { user, usedAt: Date.now(), opening });
       return opening;
     },
     async close() {
       clearInterval(sweeper);
-      for (const [key, entry] of entries) retire(key, entry);
+      for (const [key, entry] of entries) void retire(key, entry);
       await Promise.all(closing);
     },
   };

@@ -49,7 +49,7 @@ function isolated(launcher: Launcher, pool: Pool, isolation: 'user' | 'conversat
     const { key } = caller.identity;
     // A 2025-era process learns the client's capabilities once, so it can serve only one kind of client.
     const byKind = `${key} ${context.variantOf(caller.capabilities).key}`;
-    return launcher.isModern() && !pool.peek(byKind) ? key : byKind;
+    return launcher.isModern() && !pool.has(byKind) ? key : byKind;
   }
 
   async function launch(caller: Caller): Promise<Connection> {

@@ -3,6 +3,7 @@ import { digest, load, update } from '../../store/records.ts';
 import type { Key, Store } from '../../store/store.ts';
 import type { Connection, Server } from '../eras/types.ts';
 import type { Caller } from '../types.ts';
+import { createPeers } from './peers.ts';
 
 interface SessionRecord {
   id: string;
@@ -36,6 +37,7 @@ export interface Sessions {
 }
 
 const CACHED_SESSIONS = 10_000;
+const RETIRE_MS = 10_000;
 /** The share of its lifetime after which a record in use is written again. */
 const RENEWAL = 0.1;
 
@@ -44,6 +46,8 @@ export function createSessions({ store, upstream, open, resume, end }: SessionOp
   const name = digest(...upstream);
   const finding = new Map<string, Promise<Connection>>();
   const cache = new LRUCache<string, Entry>({ max: CACHED_SESSIONS, noDisposeOnSet: true, dispose: retire });
+
+  const share = createPeers(store, `upstream/${name}`, (scope) => cache.peek(scope)?.connection);
 
   async function find(caller: Caller): Promise<Connection> {
     const key: Key = { partition: `upstream/${caller.scope}`, name };
@@ -69,6 +73,7 @@ export function createSessions({ store, upstream, open, resume, end }: SessionOp
       [opened, cached?.lost ? undefined : cached?.connection].find((known) => known?.id === record.id) ??
       resume(record.server, record.id, caller);
     if (cached && cached.connection !== connection) retire(cached);
+    share(connection, caller.scope);
     cache.set(caller.scope, { connection, renewAt: record.renewAt });
     return connection;
   }
@@ -103,7 +108,8 @@ export function createSessions({ store, upstream, open, resume, end }: SessionOp
   };
 }
 
-/** Requests in flight have streams of their own, and are left to finish. */
-function retire({ connection }: Entry): void {
-  if (connection.holds === 0) void connection.link.close();
+/** Requests and subscriptions that still use the connection are left to finish. */
+function retire(entry: Entry): void {
+  if (entry.connection.holds === 0) void entry.connection.link.close();
+  else setTimeout(retire, RETIRE_MS, entry).unref();
 }

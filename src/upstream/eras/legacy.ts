@@ -17,7 +17,7 @@ export function legacyDialect(link: Link, server: Server): Dialect {
   const ask = (method: string, params: JsonObject, sender: Sender): Promise<Reply> =>
     link.request({ method, params }, { sender, silenceMs: OWN_SILENCE_MS }).reply;
 
-  /** Where conversations share a link, it gets the finest level that any asked for, and the router filters. */
+  /** Where conversations share a link, it gets the finest level that any asked for, and the gate filters. */
   function setLevel(sender: Sender): Promise<unknown> | undefined {
     const wanted = sender.logLevel;
     if (!wanted || wanted === level || !server.capabilities.logging) return levelSet;
@@ -44,16 +44,17 @@ export function legacyDialect(link: Link, server: Server): Dialect {
     translate,
     async follow(sender, onEnd, uri) {
       if (uri !== undefined && !offers(server.capabilities, 'resources', 'subscribe')) return undefined;
-      const listening = (await link.transport.listen?.(sender, uri !== undefined || !sender.identity)) ?? true;
+      const stream = (await link.transport.listen?.(sender, true)) ?? 'open';
+      const listening = stream === 'open';
       if (listening) link.followers.add(onEnd);
       if (uri === undefined) return listening ? () => link.followers.delete(onEnd) : undefined;
 
-      // Even without a stream, updates may come on the streams of calls.
+      // Even without a stream, updates may come on the streams of calls, or through another replica.
       const reply = await ask('resources/subscribe', { uri }, sender);
       if (!('result' in reply)) link.followers.delete(onEnd);
       if (reply instanceof Fault) throw reply;
       if ('error' in reply) return undefined;
-      if (!listening) onEnd();
+      if (stream === 'later') onEnd();
       return (superseded) => {
         link.followers.delete(onEnd);
         if (!superseded) void ask('resources/unsubscribe', { uri }, sender);

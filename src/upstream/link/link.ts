@@ -34,6 +34,8 @@ export class Link {
   ended: Fault | undefined;
   /** Whether the upstream learns of a cancellation by a notification, rather than by a closed stream alone. */
   announcesCancellation = false;
+  /** Sees each message of the common stream first, and says whether it has taken care of it. */
+  divert: ((message: JsonObject) => boolean) | undefined;
   onListChanged: ((sender: Sender) => void) | undefined;
   onUpdated: ((notification: Message) => void) | undefined;
   onEnded: (() => void) | undefined;
@@ -46,7 +48,7 @@ export class Link {
     this.owner = owner;
     this.sender = sender;
     this.transport = open({
-      message: (message) => route(this, message),
+      message: (message) => (this.divert?.(message) ? undefined : route(this, message)),
       unreadable: (fault) => this.#failAll(fault),
       interrupted: () => this.#interrupt(),
       closed: (fault) => this.#end(fault),

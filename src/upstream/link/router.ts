@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../../mcp/json.ts';
-import { type Answer, ErrorCode, LOG_LEVELS, type LogLevel, type Message, Meta, rpcError } from '../../mcp/protocol.ts';
-import type { Sender } from '../context.ts';
+import { type Answer, ErrorCode, type Message, Meta, rpcError } from '../../mcp/protocol.ts';
+
 import type { Pause } from '../transports/types.ts';
 import type { Call } from './call.ts';
 import type { Link } from './link.ts';
@@ -56,17 +56,11 @@ function notification(link: Link, message: Message, own: Call | undefined): Paus
 /** A notification that does not name its request. */
 function remark(link: Link, message: Message, own: Call | undefined): Pause {
   const call = own ?? link.askingCall();
-  call?.heard();
-  if (isTooFine(message, call?.options.sender ?? link.sender)) return;
+
   if (call) return relay(link, call, message, own);
   const isKnownWhose = link.owner === 'conversation' || (link.owner === 'user' && !link.hasCallers());
   if (isKnownWhose) link.context.notification(link.sender.scope, message);
 }
-
-const isTooFine = ({ params }: Message, { logLevel }: Sender): boolean =>
-  logLevel !== undefined &&
-  params?.level !== undefined &&
-  LOG_LEVELS.indexOf(params.level as LogLevel) < LOG_LEVELS.indexOf(logLevel);
 
 function relay(link: Link, call: Call, message: Message, own: Call | undefined): Pause {
   call.heard();

@@ -3,7 +3,7 @@ import { within } from '../waiting.ts';
 import { type Endpoint, type Session, sessionHeaders } from './endpoint.ts';
 import type { Abort } from './http-client.ts';
 import { deliver } from './parse.ts';
-import type { Inbox, Transport } from './types.ts';
+import type { Inbox, StreamState, Transport } from './types.ts';
 
 /** Past this many, a stream is opened only for those who need one. */
 const SPARE_STREAMS = 256;
@@ -21,9 +21,14 @@ export function createCommonStream(
   inbox: Inbox,
 ): Required<Pick<Transport, 'listen'>> & { close(): void } {
   let abort: Abort | undefined;
-  let opening: Promise<boolean> | undefined;
+  let opening: Promise<StreamState> | undefined;
   let idle: NodeJS.Timeout | undefined;
   let retryAt = 0;
+
+  function state(): StreamState {
+    if (abort) return 'open';
+    return streams.offered && Number.isFinite(retryAt) ? 'later' : 'never';
+  }
 
   function close(): void {
     if (!abort) return;
@@ -65,13 +70,13 @@ export function createCommonStream(
     listen(sender, needed) {
       if (abort) {
         idle?.refresh();
-        return opening ?? true;
+        return opening ?? 'open';
       }
       const cap = needed ? context.limits.streams.total : Math.min(SPARE_STREAMS, context.limits.streams.total);
-      if (!streams.offered || streams.open >= cap || Date.now() < retryAt) return false;
+      if (!streams.offered || streams.open >= cap || Date.now() < retryAt) return state();
       opening = within(OPENING_MS, new Promise<void>((settled) => open(sender, settled))).then(() => {
         opening = undefined;
-        return abort !== undefined;
+        return state();
       });
       return opening;
     },

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { stringifyJson } from '../../mcp/json.ts';
 import type { Context } from '../context.ts';
 import { Fault, tooLarge } from '../fault.ts';
@@ -18,6 +19,7 @@ interface Program {
 const INHERITED = HAS_GROUPS
   ? ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TERM', 'LANG', 'TMPDIR', 'TZ']
   : ['PATH', 'PATHEXT', 'SYSTEMROOT', 'APPDATA', 'LOCALAPPDATA', 'USERPROFILE', 'TEMP'];
+const MAX_UNREAD_BYTES = 2 ** 26;
 const STDERR_LINE_BYTES = 16_384;
 /** How long each of end of input and SIGTERM gets to work. */
 const GRACE_MS = 1000;
@@ -32,6 +34,7 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
   const log = context.log.child({ child: child.pid });
   const limit = context.limits.upstreamMessage;
   let lastWords = '';
+  let stderrLines = 0;
 
   const exited = new Promise<Fault>((resolve) => {
     child.on('error', (cause) =>
@@ -63,9 +66,11 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
   readLines(
     child.stderr,
     STDERR_LINE_BYTES,
-    (line): undefined => {
+    (line) => {
       lastWords = line;
       log.info({ stderr: line }, 'The upstream wrote to standard error');
+      // A flood slows the child down, not the gateway.
+      return ++stderrLines % 100 === 0 ? sleep(10) : undefined;
     },
     () => log.info(`The upstream wrote a line of more than ${STDERR_LINE_BYTES} bytes to standard error`),
   );
@@ -75,6 +80,10 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
     send(message, _sender, receiver) {
       // If it never started, `closed` tells why.
       if (!group) return WRITTEN;
+      if (child.stdin.writableLength > MAX_UNREAD_BYTES) {
+        queueMicrotask(() => receiver.end(new Fault('not_sent', "The upstream's process is not reading its input")));
+        return { ...WRITTEN, abort: () => false };
+      }
       child.stdin.write(`${stringifyJson(message)}\n`, (cause) => {
         const wasRead = !cause || !/^(EPIPE|ERR_STREAM_DESTROYED)$/.test(`${(cause as NodeJS.ErrnoException).code}`);
         if (wasRead) receiver.end();

@@ -34,12 +34,15 @@ export interface Delivery {
   abort(): boolean;
 }
 
+/** `later`: not now, but it is worth asking again. */
+export type StreamState = 'open' | 'later' | 'never';
+
 /** Moves JSON-RPC messages. It never calls back before `send` has returned. */
 export interface Transport {
   kind: NonNullable<UpstreamStatus['transport']>;
   send(message: JsonObject, sender: Sender, receiver: Receiver, headers?: Record<string, string>): Delivery;
-  /** Where the common stream is optional, opens it and says whether it is open. Unless `needed`, only if that is cheap. */
-  listen?(sender: Sender, needed: boolean): boolean | Promise<boolean>;
+  /** Where the common stream is optional, opens it. Unless it is `needed`, only while few are open. */
+  listen?(sender: Sender, needed: boolean): StreamState | Promise<StreamState>;
   close(): Promise<void>;
 }
 

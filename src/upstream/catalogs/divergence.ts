@@ -1,0 +1,59 @@
+import type { Sender } from '../context.ts';
+import type { Connection } from '../eras/types.ts';
+import { Fault } from '../fault.ts';
+import { Feed, type FeedOptions } from './feed.ts';
+import { type Reading, readLists, type Snapshot } from './read.ts';
+
+interface Options extends Pick<FeedOptions, 'freshMs'> {
+  /** The feed that serves such a sender otherwise. */
+  commonFeed(sender: Sender): Feed;
+  intern(reading: Reading): Reading;
+  announce(before: Snapshot | undefined, after: Snapshot | undefined): void;
+}
+
+export interface Divergence {
+  feeds: Map<Connection, Feed>;
+  /** The connection's own feed, made if need be. */
+  follow(connection: Connection): Feed;
+  /** Drops the feeds whose connections have ended, or which agree with the common one. */
+  prune(): void;
+}
+
+/** The catalogs of sessions and processes that have announced a change, which may be theirs alone. */
+export function createDivergence({ commonFeed, intern, announce, freshMs }: Options): Divergence {
+  const feeds = new Map<Connection, Feed>();
+
+  function add(connection: Connection): Feed {
+    const { link } = connection;
+    const feed = new Feed(link.sender, {
+      freshMs,
+      read: ({ snapshot }) => readLists(connection, link.sender, snapshot?.catalog).then(intern),
+      onRead({ snapshot, error }, before) {
+        announce(before, snapshot);
+        if (error instanceof Fault && error.gone) drop(connection, feed);
+        // The change may just as well be everybody's.
+        else if (before && snapshot !== before) void commonFeed(link.sender).refresh();
+      },
+    });
+    feed.snapshot = commonFeed(link.sender).snapshot;
+    feeds.set(connection, feed);
+    return feed;
+  }
+
+  function drop(connection: Connection, feed: Feed): void {
+    feeds.delete(connection);
+    void feed.stop();
+    announce(feed.snapshot, commonFeed(feed.sender).snapshot);
+  }
+
+  return {
+    feeds,
+    follow: (connection) => feeds.get(connection) ?? add(connection),
+    prune() {
+      for (const [connection, feed] of feeds) {
+        const agrees = feed.settled && feed.snapshot === commonFeed(feed.sender).snapshot;
+        if (agrees || connection.link.ended) drop(connection, feed);
+      }
+    },
+  };
+}

@@ -1,0 +1,154 @@
+import { expect, test } from 'vitest';
+import { limitsSchema } from '../../src/config/limits.ts';
+import { readCatalog } from '../../src/upstream/read-catalog.ts';
+import { callerOf, connect } from './support/harness.ts';
+import { event, mock, STREAM, said, tool } from './support/mock.ts';
+
+const CAPABILITIES = 'io.modelcontextprotocol/clientCapabilities';
+const able = (capabilities) => callerOf('ann', 'one', { capabilities });
+const listing = async (handler, config = {}) => {
+  const site = await mock({ 'tools/list': handler });
+  return { site, ...(await connect({ url: site.url, ...config })) };
+};
+
+test('every page is read, definitions whole, and a cursor that loops ends the list', async () => {
+  const all = Array.from({ length: 250 }, (_, index) => tool(`t${index}`, { unheardOf: { index }, _meta: { a: 1 } }));
+  const { upstream, site } = await listing(({ params }) => {
+    const start = Number(params.cursor ?? 0);
+    return { tools: all.slice(start, start + 100), nextCursor: String(start < 200 ? start + 100 : 100) };
+  });
+  expect((await upstream.catalog(callerOf())).tools).toEqual(all);
+  expect(site.state.requests.map(({ method }) => method)).toEqual(['server/discover', ...Array(3).fill('tools/list')]);
+});
+
+test('pages without end stop at the limit', async () => {
+  const site = await mock({ 'tools/list': ({ id }) => ({ tools: [tool(`t${id}`)], nextCursor: `${id}` }) });
+  const { upstream } = await connect({ url: site.url }, { limits: { upstreamMessage: '2KiB' } });
+  await expect.poll(() => upstream.status().error).toContain('limits.upstreamMessage');
+});
+
+test('malformed entries and failing lesser lists cost only themselves', async () => {
+  const tools = [
+    null,
+    { name: 7 },
+    tool('array', { inputSchema: { type: 'array' } }),
+    tool('required', { inputSchema: { type: 'object', required: 'x' } }),
+    tool('hint', { annotations: { readOnlyHint: 'yes' } }),
+    tool('ref', { outputSchema: { type: 'object', properties: { a: { $ref: '#/nowhere' } } } }),
+    tool('good', { outputSchema: { $id: 'same', type: 'object' } }),
+    tool('list', { outputSchema: { $id: 'same', type: 'array' } }),
+    { name: 'mended', description: null, inputSchema: { properties: { any: true } } },
+  ];
+  const site = await mock(
+    {
+      'tools/list': () => ({ tools }),
+      'prompts/list': ({ response }) => response.writeHead(500).end(),
+      'resources/list': () => ({ resources: [{ name: 'no uri' }, { name: 'a', uri: 'a://a' }] }),
+    },
+    { capabilities: { tools: {}, prompts: {}, resources: {}, tasks: {} } },
+  );
+  const { upstream, logs } = await connect({ url: site.url });
+  expect(await upstream.catalog(callerOf())).toEqual({
+    capabilities: { tools: {}, prompts: {}, resources: {} },
+    tools: [...tools.slice(6, 8), tool('mended', { inputSchema: { type: 'object', properties: { any: {} } } })],
+    prompts: [],
+    resources: [{ name: 'a', uri: 'a://a' }],
+    templates: [],
+  });
+  expect(logs).toContainEqual(expect.objectContaining({ entry: '"ref"', defect: 'outputSchema: It does not compile' }));
+});
+
+test('catalogs differ by relevant capabilities alone, and equal ones are one object', async () => {
+  const { upstream, tools, site } = await listing(({ params }) => ({
+    tools: [tool(params._meta[CAPABILITIES].sampling ? 'sample' : 'plain')],
+  }));
+  expect([await tools(able({})), await tools(able({ sampling: {} }))]).toEqual([['plain'], ['sample']]);
+  expect(await upstream.catalog(able({ elicitation: {} }))).toBe(upstream.catalog(able({})));
+  for (let index = 0; index < 50; index++) await tools(able({ elicitation: { form: { index } }, [`x${index}`]: {} }));
+  expect(site.got('tools/list')).toHaveLength(3);
+});
+
+test('with credentials per user, nobody gets the catalog of another, even while the upstream is down', async () => {
+  const { upstream, tools, site } = await listing(
+    ({ headers, response }) =>
+      headers['x-user'] ? { tools: [tool(headers['x-user'])] } : response.writeHead(401).end(),
+    { credentials: { headers: { 'X-User': 'user.id' } } },
+  );
+  expect([await tools(callerOf('ann')), await tools(callerOf('bob'))]).toEqual([['ann'], ['bob']]);
+  await expect.poll(() => upstream.status().state).toBe('up');
+  await site.stop();
+  expect([await tools(able({ sampling: {} })), await tools(callerOf('eve'))]).toEqual([['ann'], undefined]);
+});
+
+test('a stale catalog is served at once, and read again in the background', async () => {
+  let name = 'old';
+  const { upstream, tools, changes } = await listing(() => ({ tools: [tool(name)], ttlMs: 0 }));
+  await tools();
+  name = 'new';
+  await expect.poll(() => upstream.catalog(callerOf()).tools[0].name).toBe('new');
+  expect(changes).toEqual([['tools']]);
+});
+
+test('a change announced ahead of a result is in the very next catalog, but false alarms hold up nobody', async () => {
+  let name = 'old';
+  const site = await mock({
+    'tools/list': () => ({ tools: [tool(name)] }),
+    'tools/call'({ id, params, response }) {
+      name = params.name;
+      response
+        .writeHead(200, STREAM)
+        .end(event({ method: 'notifications/tools/list_changed' }) + event({ id, result: said('') }));
+    },
+  });
+  const { upstream, tools, call } = await connect({ url: site.url });
+  await tools();
+  await call('new');
+  expect(await tools()).toEqual(['new']);
+  for (let count = 0; count < 5; count++) await call('new').then(() => tools());
+  await call('new');
+  expect(upstream.catalog(callerOf())).not.toBeInstanceOf(Promise);
+});
+
+test('a dead upstream keeps its catalog, makes nobody wait, and rejoins by itself', async () => {
+  let name = 'old';
+  const site = await mock({ 'tools/list': () => ({ tools: [tool(name)] }) });
+  await site.stop();
+  const { upstream, tools, call, changes } = await connect({ url: site.url });
+  expect(await tools()).toBeUndefined();
+  expect(upstream.status()).toMatchObject({ state: 'down', error: expect.stringContaining('ECONNREFUSED') });
+  expect(upstream.catalog(callerOf())).toBeUndefined();
+
+  await site.start();
+  await expect.poll(() => changes).toEqual([['tools', 'prompts', 'resources']]);
+  const known = upstream.catalog(callerOf());
+  await site.stop();
+  await expect.poll(() => call('old').then(() => upstream.status().state)).toBe('down');
+  expect(upstream.catalog(callerOf())).toBe(known);
+  expect(upstream.catalog(able({ sampling: {} }))).toBe(known);
+
+  name = 'new';
+  await site.start();
+  await expect.poll(() => changes).toHaveLength(3);
+  expect([await tools(), await tools(able({ sampling: {} })), upstream.status().state]).toEqual([
+    ['new'],
+    ['new'],
+    'up',
+  ]);
+});
+
+test('an upstream that hangs is waited for once', async () => {
+  const { upstream, tools } = await listing(() => undefined);
+  expect(await tools()).toBeUndefined();
+  expect([upstream.catalog(callerOf()), upstream.catalog(able({ sampling: {} }))]).toEqual([undefined, undefined]);
+});
+
+test('readCatalog reads once, as a client that can do everything, and leaves no session', async () => {
+  const options = { folder: import.meta.dirname, limits: limitsSchema.parse({}) };
+  const site = await mock({}, { era: 'sessions' });
+  expect((await readCatalog('shop', { url: site.url }, options)).tools).toEqual([tool('work')]);
+  expect(site.got('initialize')[0].params.capabilities).toMatchObject({ sampling: {}, elicitation: {}, roots: {} });
+  expect(site.state.sessions.size).toBe(0);
+  await site.stop();
+  await expect(readCatalog('shop', { url: site.url }, options)).rejects.toThrow(/"shop".*ECONNREFUSED/);
+  await expect(readCatalog('home', { command: ['./absent'] }, options)).rejects.toThrow(/"home".*ENOENT/);
+});

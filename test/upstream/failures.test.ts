@@ -1,0 +1,149 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { callerOf, connect, serve, textOf } from './support/harness.ts';
+import { event, mock, STREAM, said } from './support/mock.ts';
+
+describe.each(['modern', 'sessions'])('a call to a %s server', (era) => {
+  async function answering(handler, config = {}) {
+    const site = await mock({ 'tools/call': handler }, { era });
+    return { site, ...(await connect({ url: site.url, ...config })) };
+  }
+
+  test('is sent once, and counts as not sent only where that is certain', async () => {
+    const { call, site } = await answering(({ params, response }) => {
+      if (params.name === 'reset') response.destroy();
+      else if (params.name === 'cut') response.writeHead(200, STREAM).write('data: {', () => response.destroy());
+      else response.writeHead(Number(params.name)).end('secret text');
+    });
+    const expected = {
+      not_sent: ['400', '401', '403', '413', '429'],
+      unknown: ['200', '202', '302', '500', '502', '503', '504', 'reset', 'cut'],
+    };
+    for (const [failure, names] of Object.entries(expected)) {
+      for (const name of names) {
+        expect(await call(name), name).toEqual({ failure, message: expect.not.stringMatching(/secret|127\.0/) });
+        expect(site.got('tools/call').filter(({ params }) => params.name === name)).toHaveLength(1);
+      }
+    }
+    await site.stop();
+    await expect.poll(() => call('200')).toEqual({ failure: 'not_sent', message: 'The upstream could not be reached' });
+  });
+
+  test('gets the JSON-RPC error in the body of a 400', async () => {
+    const error = { code: -32602, message: 'No such session of the cinema' };
+    const { call } = await answering(({ response, reply }) => response.writeHead(400) && reply({ error }));
+    expect(await call('work')).toEqual({ error });
+  });
+
+  test('times out on silence, which progress and questions interrupt', async () => {
+    const { call, site } = await answering(
+      async ({ id, params, response }) => {
+        response.writeHead(200, STREAM).flushHeaders();
+        if (params.name === 'silent') return;
+        if (params.name === 'ask') response.write(event({ id: 'q', method: 'elicitation/create' }));
+        for (let step = 0; step < 12; step++) {
+          if (params.name === 'busy') response.write(event({ method: 'notifications/progress', params: params._meta }));
+          await sleep(100);
+        }
+        response.end(event({ id, result: said('done') }));
+      },
+      { timeout: '800ms' },
+    );
+    const ask = () => sleep(1100, { result: {} });
+    const outcomes = await Promise.all([call('silent'), call('busy'), call('ask', {}, undefined, { ask })]);
+    const timedOut = { failure: 'unknown', message: expect.stringContaining('silent for 0.8 s') };
+    expect(outcomes.map(textOf)).toEqual([timedOut, 'done', 'done']);
+    expect(site.got('notifications/cancelled')).toHaveLength(era === 'modern' ? 0 : 1);
+  });
+
+  test('is never sent if it is cancelled while connecting', async () => {
+    const { start, call, site } = await answering(() => said('done'));
+    const early = start('early');
+    early.cancel();
+    expect(await early.outcome).toMatchObject({ failure: 'not_sent' });
+    await call('late');
+    expect(site.got('tools/call').map(({ params }) => params.name)).toEqual(['late']);
+  });
+
+  test('finishes when the upstream is closed, unlike a later one', async () => {
+    const { upstream, text, call, site } = await answering(() => sleep(200, said('done')));
+    const running = text('work');
+    await expect.poll(() => site.got('tools/call'), { interval: 5 }).toHaveLength(1);
+    const closed = upstream.close();
+    expect(await call('work')).toMatchObject({ failure: 'not_sent' });
+    expect(await running).toBe('done');
+    await closed;
+    await expect.poll(() => [...site.state.sessions]).toHaveLength(era === 'modern' ? 0 : 1);
+  });
+});
+
+test('a redirect is followed and remembered on the same origin, and never to another', async () => {
+  const elsewhere = await mock();
+  const site = await mock();
+  const direct = site.handler;
+  let location = '/mcp/';
+  let redirects = 0;
+  site.handler = (request, response) =>
+    request.url === location ? direct(request, response) : ++redirects && response.writeHead(307, { location }).end();
+  const { text, call, tools } = await connect({ url: site.url, headers: { Authorization: 'Bearer secret' } });
+  await tools();
+  expect([await text('work'), redirects]).toEqual(['done', 1]);
+  expect(site.got('tools/call')[0].headers.authorization).toBe('Bearer secret');
+
+  location = elsewhere.url;
+  expect(await call('work')).toMatchObject({ failure: 'not_sent' });
+  expect(elsewhere.connections).toBe(0);
+});
+
+test('an event stream that names an endpoint on another origin is not used', async () => {
+  const elsewhere = await mock();
+  const site = await serve((request, response) =>
+    request.method === 'GET'
+      ? response.writeHead(200, STREAM).write(`event: endpoint\ndata: ${elsewhere.url}\n\n`)
+      : response.writeHead(405).end(),
+  );
+  const { call } = await connect({ url: site.url });
+  expect(await call('work')).toMatchObject({ failure: 'not_sent' });
+  expect(elsewhere.connections).toBe(0);
+});
+
+test('a 401 is tried once more, with a new token', async () => {
+  const site = await mock({ 'tools/call': ({ response }) => response.writeHead(401).end() });
+  const { call } = await connect({ url: site.url, credentials: { jwt: {} } });
+  expect(await call('work')).toEqual({
+    failure: 'not_sent',
+    message: expect.stringContaining("gateway's credentials"),
+  });
+  expect(site.got('tools/call')).toHaveLength(2);
+});
+
+test('a request is shaped for the era of the server', async () => {
+  const params = { name: 'work', task: {}, inputResponses: {}, requestState: 'x', _meta: { 'a/b': 1 } };
+  const request = { method: 'tools/call', params, trace: { traceparent: 't' } };
+  const caller = callerOf('ann', 'one', { takesLogs: true, capabilities: { roots: {}, tasks: {} } });
+  const notFound = ({ reply }) => reply({ error: { code: -32002, message: 'Gone' } });
+  const [modern, legacy] = [await mock(), await mock({ 'resources/read': notFound }, { era: 'stateless' })];
+  await (await connect({ url: modern.url })).send(request, caller).outcome;
+  const { send } = await connect({ url: legacy.url });
+  await send(request, caller).outcome;
+
+  const [[toModern], [toLegacy]] = [modern.got('tools/call'), legacy.got('tools/call')];
+  expect(toModern.headers).toMatchObject({ 'mcp-method': 'tools/call', 'mcp-name': 'work', traceparent: 't' });
+  expect(toModern.params).toEqual({
+    name: 'work',
+    inputResponses: {},
+    requestState: 'x',
+    _meta: {
+      'a/b': 1,
+      'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+      'io.modelcontextprotocol/clientInfo': expect.objectContaining({ name: 'toolgate' }),
+      'io.modelcontextprotocol/clientCapabilities': { roots: {} },
+      'io.modelcontextprotocol/logLevel': 'debug',
+    },
+  });
+  expect(toLegacy.headers).toMatchObject({ 'mcp-protocol-version': '2025-06-18', traceparent: 't' });
+  expect(toLegacy.params).toEqual({ name: 'work', _meta: { 'a/b': 1 } });
+  expect(await send({ method: 'resources/read', params: { uri: 'a://b' } }).outcome).toEqual({
+    error: { code: -32602, message: 'Gone', data: { uri: 'a://b' } },
+  });
+});
