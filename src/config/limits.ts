@@ -19,6 +19,7 @@ export const limitsSchema = z
     unsettledFor: wait.prefault('5m').describe('How long a tool is refused after an unknown outcome.'),
     answerWithin: wait.prefault('10m').describe('How long a client has to answer an elicitation or other request.'),
     keepAlive: wait.prefault('15s').describe('The time between comments on a silent stream.'),
+    shutdownDelay: duration.prefault('0s').describe('How long new requests are still served after SIGTERM.'),
     shutdown: wait.prefault('25s').describe('How long calls in flight may take to finish after SIGTERM.'),
     sessions: cap(10_000, 1_000_000)
       .extend({ idle: duration.prefault('7d') })

@@ -71,4 +71,5 @@ export interface TemplateDefinition extends JsonObject {
   uriTemplate: string;
 }
 
-export type ListKind = 'tools' | 'prompts' | 'resources';
+export const LIST_KINDS = ['tools', 'prompts', 'resources'] as const;
+export type ListKind = (typeof LIST_KINDS)[number];

@@ -1,0 +1,19 @@
+import { Command } from 'commander';
+import { CONFIG_FILE } from '../config/config-file.ts';
+import { serveGateway } from '../serve.ts';
+
+export const command = new Command('serve')
+  .description('run the gateway')
+  .option('-c, --config <file>', 'the configuration', CONFIG_FILE)
+  .action(async ({ config }: { config: string }) => {
+    const starting = serveGateway(config);
+    // Listening from the start, because these signals would otherwise kill the process.
+    process.on('SIGHUP', async () => (await starting).reload());
+    for (const signal of ['SIGTERM', 'SIGINT']) {
+      process.once(signal, async () => {
+        await (await starting).close();
+        process.exit(0);
+      });
+    }
+    await starting;
+  });

@@ -1,0 +1,39 @@
+import type { Limits } from '../config/limits.ts';
+import type { Lock } from '../config/lock.ts';
+import type { Policy } from '../policy/index.ts';
+import type { Store } from '../store/store.ts';
+import type { Telemetry } from '../telemetry/types.ts';
+import type { Upstream } from '../upstream/types.ts';
+import type { Bus } from './bus.ts';
+import type { Rounds } from './call/rounds.ts';
+import type { CheckConsent } from './consents/types.ts';
+import type { FactCache } from './facts.ts';
+import type { StaleLists } from './list/stale-lists.ts';
+import type { ViewCache } from './view/views.ts';
+import type { Turns } from './waiting.ts';
+
+/** What all endpoints share. It outlives reloads. */
+export interface Services {
+  store: Store;
+  bus: Bus;
+  telemetry: Telemetry;
+  limits: Limits;
+  checkConsent: CheckConsent;
+  rounds: Rounds;
+  turns: Turns;
+  facts: FactCache;
+  staleLists: StaleLists;
+  /** Calls that are still being followed, whether or not their clients wait. */
+  running: { calls: number };
+}
+
+/** One revision of a policy, with what stands behind it. A request keeps the endpoint that it began with. */
+export interface Endpoint {
+  services: Services;
+  policy: Policy;
+  /** Names the policy in stored keys. */
+  key: string;
+  upstreams: Upstream[];
+  lock?: Lock;
+  views: ViewCache;
+}

@@ -1,0 +1,137 @@
+import { LRUCache } from 'lru-cache';
+import { stringifyJson } from '../mcp/json.ts';
+import type { FactReading, FactRequest, Memory, NeedsFacts, Situation } from '../policy/index.ts';
+import type { Upstream, UpstreamRequest } from '../upstream/types.ts';
+import { NO_CLIENT } from './relayed.ts';
+import { routeResource, routeTool } from './view/routes.ts';
+import type { Visit } from './visit.ts';
+import { within } from './waiting.ts';
+
+const READ_TIMEOUT_MS = 10_000;
+/** How long a list or a hint waits for a fact before it goes on without the tools that need it. */
+const PATIENCE_MS = 2000;
+const CACHE_CHARACTERS = 16 * 2 ** 20;
+const ENTRY_OVERHEAD = 400;
+
+const TOO_SLOW: FactReading = { unavailable: 'the upstream did not answer in time' };
+
+interface Cached {
+  reading: FactReading;
+  text: string;
+  readAt: number;
+}
+
+/** What lists and hints have read, per conversation. */
+export interface FactCache {
+  values: LRUCache<string, Cached>;
+  pending: Map<string, Promise<FactReading>>;
+  /** Facts that last took longer than lists will wait. */
+  slow: Set<string>;
+}
+
+export const createFactCache = (): FactCache => ({
+  values: new LRUCache({ maxSize: CACHE_CHARACTERS, sizeCalculation: ({ text }) => text.length + ENTRY_OVERHEAD }),
+  pending: new Map(),
+  slow: new Set(),
+});
+
+/** Puts questions to the policy, reading the facts that they turn out to need. */
+export interface Inquiry {
+  situation: Situation;
+  /** The facts that had to be read, by key. */
+  readings: Map<string, FactReading>;
+  ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): Promise<T>;
+}
+
+/** For a call, facts are `fresh`. Lists and hints take `recent` ones. */
+export function inquire(visit: Visit, memory: Memory, age: 'fresh' | 'recent'): Inquiry {
+  const readings = new Map<string, FactReading>();
+  const situation: Situation = {
+    user: visit.request.identity.user,
+    conversation: visit.place.conversation,
+    memory,
+    now: Date.now(),
+    listedName: visit.view.listedName,
+    fact: (fact) => readings.get(fact.key) ?? (age === 'recent' ? cached(visit, fact) : undefined),
+  };
+  const read = age === 'fresh' ? readFact : readForList;
+  return {
+    situation,
+    readings,
+    async ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): Promise<T> {
+      for (;;) {
+        const answer = question(situation);
+        if (answer.kind !== 'needs') return answer as T;
+        const { facts } = answer as NeedsFacts;
+        await Promise.all(facts.map(async (fact) => readings.set(fact.key, await read(visit, fact))));
+      }
+    },
+  };
+}
+
+/**
+ * Drops what lists know of facts that a call has read anew: those that differ or, if the call ran and so may have
+ * changed them, all. Says whether any was dropped.
+ */
+export function forgetFacts(visit: Visit, readings: Map<string, FactReading>, callRan: boolean): boolean {
+  const { values } = visit.endpoint.services.facts;
+  let dropped = false;
+  for (const [key, reading] of readings) {
+    const known = values.peek(cacheKey(visit, key));
+    if (known && (callRan || known.text !== stringifyJson(reading))) dropped = values.delete(cacheKey(visit, key));
+  }
+  return dropped;
+}
+
+const cacheKey = ({ place, endpoint }: Visit, key: string): string => place.scope + endpoint.policy.revision + key;
+
+function cached(visit: Visit, fact: FactRequest): FactReading | undefined {
+  const known = visit.endpoint.services.facts.values.get(cacheKey(visit, fact.key));
+  return known && Date.now() - known.readAt < fact.refreshMs ? known.reading : undefined;
+}
+
+async function readForList(visit: Visit, fact: FactRequest): Promise<FactReading> {
+  const { values, pending, slow } = visit.endpoint.services.facts;
+  const key = cacheKey(visit, fact.key);
+  const name = `${visit.endpoint.key}:${fact.name}`;
+  const readAt = Date.now();
+
+  const reading =
+    pending.get(key) ??
+    readFact(visit, fact).then((reading) => {
+      pending.delete(key);
+      values.set(key, { reading, text: stringifyJson(reading), readAt });
+      if (Date.now() - readAt < PATIENCE_MS) slow.delete(name);
+      return reading;
+    });
+  pending.set(key, reading);
+
+  const inTime = slow.has(name) ? undefined : await within(PATIENCE_MS, reading);
+  if (!inTime) slow.add(name);
+  return inTime ?? TOO_SLOW;
+}
+
+async function readFact({ view, caller }: Visit, { source }: FactRequest): Promise<FactReading> {
+  let upstream: Upstream | undefined;
+  let request: UpstreamRequest;
+  if ('tool' in source) {
+    const route = routeTool(view, source.tool, source.upstream);
+    upstream = route?.upstream;
+    request = { method: 'tools/call', params: { name: source.tool, arguments: source.args }, tool: route?.tool };
+  } else {
+    upstream = routeResource(view, source.resource);
+    request = { method: 'resources/read', params: { uri: source.resource } };
+  }
+  if (!upstream) return { unavailable: 'not exactly one upstream offers it' };
+
+  const exchange = upstream.send(request, caller, NO_CLIENT);
+  const outcome = await within(READ_TIMEOUT_MS, exchange.outcome);
+  if (!outcome) {
+    exchange.cancel();
+    return TOO_SLOW;
+  }
+  if ('failure' in outcome) return { unavailable: outcome.message };
+  if ('error' in outcome) return { unavailable: `the upstream answered with error ${outcome.error.code}` };
+  if (outcome.result.resultType === 'input_required') return { unavailable: 'the upstream asked for input' };
+  return { result: outcome.result };
+}

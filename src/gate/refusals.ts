@@ -1,0 +1,52 @@
+import { ErrorCode, rpcError } from '../mcp/protocol.ts';
+import type { Reason, Refusal, Target } from '../policy/index.ts';
+import { StoreUnavailable } from '../store/store.ts';
+import { StateTooLarge } from './conversation/memory.ts';
+import type { Reply } from './request.ts';
+
+export const REFUSAL_KEY = 'toolgate/refusal';
+const LONGEST_QUOTE = 200;
+
+export const refusal = (reason: Reason, message: string, more?: Partial<Refusal>): Refusal => ({
+  kind: 'refusal',
+  reason,
+  message,
+  ...more,
+});
+
+export const UNKNOWN = refusal('unknown_tool', 'There is no such tool.', { hidden: true });
+export const BUSY = refusal('busy', 'Another call in this conversation is still running. Wait for it, then try again.');
+export const UNSETTLED = refusal(
+  'unsettled',
+  'It is not known how the last call of this tool ended: it may have worked. Check what happened, and tell the user, before trying again in a few minutes.',
+);
+export const SIGN_IN = refusal('role', 'Ask the user to sign in, then try again.', { challenge: { scopes: [] } });
+export const CHANGED_DEFINITION = refusal(
+  'changed_definition',
+  'This tool is new or has changed, and is withheld until an operator has reviewed it. Do without it.',
+);
+
+/** The refusal for a failure to read or write state. Any other error is a fault, and is thrown on. */
+export function refusalFor(error: unknown): Refusal {
+  if (error instanceof StateTooLarge) {
+    return refusal('policy_error', `The call cannot be remembered: ${error.message}.`, { detail: error.message });
+  }
+  if (!(error instanceof StoreUnavailable)) throw error;
+  return refusal('unavailable', 'The gateway cannot reach its stored state. Try again shortly.', {
+    detail: error.message,
+  });
+}
+
+/** The one answer for what does not exist and for what the caller must not know of. */
+export function notFound(kind: Target['kind'], name: string): Reply {
+  if (kind === 'resource') return rpcError(ErrorCode.invalidParams, 'Resource not found', { uri: name });
+  return rpcError(ErrorCode.invalidParams, `Unknown ${kind}: ${name.slice(0, LONGEST_QUOTE)}`);
+}
+
+/** A refusal of anything but a tool call, which has no error result to carry it. */
+export function refusalError(kind: Target['kind'], name: string, refused: Refusal, decision: string): Reply {
+  if (refused.hidden) return notFound(kind, name);
+  const { reason, message, challenge } = refused;
+  const code = reason === 'unavailable' || reason === 'policy_error' ? ErrorCode.internal : ErrorCode.invalidParams;
+  return { ...rpcError(code, message, { [REFUSAL_KEY]: { reason, decision } }), challenge };
+}

@@ -1,0 +1,42 @@
+import { isObject, type JsonObject } from '../mcp/json.ts';
+import { ErrorCode, LOG_LEVELS, type LogLevel, type Message, rpcError } from '../mcp/protocol.ts';
+import type { Relay } from '../upstream/types.ts';
+import type { Client } from './request.ts';
+
+const OWN_PREFIX = 'toolgate/';
+const PROTOCOL_PREFIX = 'io.modelcontextprotocol/';
+
+const NEEDED_CAPABILITY = new Map([
+  ['elicitation/create', 'elicitation'],
+  ['sampling/createMessage', 'sampling'],
+  ['roots/list', 'roots'],
+]);
+
+export const CANNOT_ANSWER = rpcError(ErrorCode.methodNotFound, 'The client cannot be asked this');
+
+/** For requests in which the client takes no part. */
+export const NO_CLIENT: Relay = { notify: () => undefined, ask: async () => CANNOT_ANSWER };
+
+/** The client's `_meta` for an upstream, less what was meant for the gateway or is set anew for that upstream. */
+export function metaForUpstream(meta: JsonObject, trace: Record<string, string> | undefined): JsonObject | undefined {
+  const kept = Object.entries(meta).filter(([key]) => !key.startsWith(OWN_PREFIX) && !key.startsWith(PROTOCOL_PREFIX));
+  return kept.length === 0 ? trace : { ...Object.fromEntries(kept), ...trace };
+}
+
+/** Widgets trust `toolgate/*` keys to come from the gateway. Changes `result` in place. */
+export function dropOwnKeys({ _meta }: JsonObject): void {
+  if (!isObject(_meta)) return;
+  for (const key in _meta) if (key.startsWith(OWN_PREFIX)) delete _meta[key];
+}
+
+/** False for a log message that the client has not asked for. */
+export function wants(client: Client, { method, params }: Message): boolean {
+  if (method !== 'notifications/message') return true;
+  if (client.logLevel === undefined) return client.takesLogs;
+  return LOG_LEVELS.indexOf(params?.level as LogLevel) >= LOG_LEVELS.indexOf(client.logLevel);
+}
+
+export function canAnswer(client: Client, { method }: Message): boolean {
+  const capability = NEEDED_CAPABILITY.get(method);
+  return capability !== undefined && isObject(client.capabilities[capability]);
+}

@@ -1,0 +1,64 @@
+import type { Identity } from '../identity/types.ts';
+import type { JsonObject } from '../mcp/json.ts';
+import type { Answer, LogLevel, Message, RpcError, ToolDefinition } from '../mcp/protocol.ts';
+import type { MirroredArgument } from '../mcp/routing-headers.ts';
+import type { Conversation } from '../policy/index.ts';
+import type { ClientProfile } from './clients.ts';
+
+export interface Client {
+  profile: ClientProfile;
+  name?: string;
+  info?: JsonObject;
+  capabilities: JsonObject;
+  logLevel?: LogLevel;
+  /** Whether it accepts log messages without having asked for a level. */
+  takesLogs: boolean;
+  /** Rewrites a listed tool for a client that cannot read every definition. */
+  adaptTool?: (tool: ToolDefinition) => ToolDefinition;
+}
+
+/** What ties a client's requests together, where its protocol has such a thing. Only then can a list be `live`. */
+export interface Session {
+  id: string;
+  /** Where it last called, if not in its own conversation. */
+  conversation?: Conversation;
+  moveTo(conversation: Conversation): Promise<void>;
+}
+
+/** The way back to the client while its request is open. */
+export interface Channel {
+  /** Whether `notify` and `ask` can reach the client at all. */
+  readonly streams: boolean;
+  /** Nobody waits for the answer any more. */
+  readonly gone: boolean;
+  /** The client has said so, which in some eras takes more than hanging up. */
+  readonly cancelled: boolean;
+  /** Set by the gate; called when the client cancels. */
+  onCancel?: () => void;
+  /** A returned promise is pending while the client reads too slowly. */
+  notify(notification: Message): Promise<void> | undefined;
+  /** Absent for a client that can only be asked by an `input_required` result. Never rejects. */
+  ask?(request: Message): Promise<Answer>;
+}
+
+/** A request of any era, in the shape of 2026-07-28. */
+export interface GateRequest {
+  method: string;
+  params: JsonObject;
+  /** `params._meta`, or an empty object. */
+  meta: JsonObject;
+  headers: Record<string, string | string[] | undefined>;
+  identity: Identity;
+  client: Client;
+  session?: Session;
+  channel: Channel;
+  /** Checks the headers that mirror a tool's arguments, in an era that has them. */
+  checkMirrors?(mirrored: MirroredArgument[]): { error: RpcError } | undefined;
+}
+
+export type Reply = Answer & {
+  /** The caller is to sign in, or to come back with these scopes. */
+  challenge?: { scopes: string[] };
+  /** For an upstream's tool result: the tool's output schema. */
+  outputSchema?: JsonObject;
+};

@@ -1,0 +1,66 @@
+import type { ToolDefinition } from '../../mcp/protocol.ts';
+import { type Plan, planFor } from '../../policy/index.ts';
+import type { Upstream } from '../../upstream/types.ts';
+import type { Visit } from '../visit.ts';
+import type { View } from './view.ts';
+
+const only = <T>(items: T[]): T | undefined => (items.length === 1 ? items[0] : undefined);
+
+/** The one upstream that has a tool under its own `name`, granted or not. */
+export function routeTool(
+  view: View,
+  name: string,
+  upstreamName: string | undefined,
+): { upstream: Upstream; tool: ToolDefinition } | undefined {
+  const sources = view.sources.filter(({ upstream }) => upstreamName === undefined || upstream.name === upstreamName);
+  return only(
+    sources.flatMap(({ upstream, catalog }) => {
+      const tool = catalog.tools.find((offered) => offered.name === name);
+      return tool ? [{ upstream, tool }] : [];
+    }),
+  );
+}
+
+/**
+ * The upstream that a URI belongs to: the one that lists it, or whose tool shows it, or else whose templates and
+ * resources begin most like it, since servers need not list all that they serve. A tie goes to nobody.
+ */
+export function routeResource(view: View, uri: string): Upstream | undefined {
+  const listed = view.resources.byName.get(uri);
+  if (listed) return listed.upstream;
+  if (view.collisions.some(({ kind, name }) => kind === 'resource' && name === uri)) return undefined;
+
+  const showing = view.widgets.get(uri)?.map((index) => view.tools.entries[index]?.upstream);
+  if (showing) return only([...new Set(showing)]);
+
+  const serving = view.sources.filter(({ catalog }) => catalog.capabilities.resources);
+  if (serving.length === 1) return serving[0]?.upstream;
+
+  const scored = serving.map(({ upstream, catalog }) => {
+    const known = [...catalog.templates.map((item) => item.uriTemplate), ...catalog.resources.map((item) => item.uri)];
+    return { upstream, score: known.reduce((best, other) => Math.max(best, likeness(uri, other)), 0) };
+  });
+  const best = Math.max(...scored.map(({ score }) => score));
+  return only(scored.filter(({ score }) => score === best && score > uri.indexOf(':')))?.upstream;
+}
+
+/** How many characters two URIs begin with in common. A template whose fixed start fits whole beats any such count. */
+function likeness(uri: string, other: string): number {
+  let length = 0;
+  while (length < uri.length && uri[length] === other[length]) length++;
+  return other[length] === '{' ? uri.length + length : length;
+}
+
+/** A tool's `ui://` template is granted, in any step, to whoever has that tool in their `stable` list. */
+export function showsWidget({ view, request }: Visit, uri: string): boolean {
+  const tools = view.widgets.get(uri);
+  if (!tools) return false;
+  const { visible } = view.tools.lister.stable(request.identity.user);
+  return tools.some((index) => visible.includes(index));
+}
+
+export function resourcePlan(visit: Visit, uri: string): Plan {
+  const { policy } = visit.endpoint;
+  if (showsWidget(visit, uri)) return planFor(policy, { kind: 'resource', uri }, { granted: true });
+  return visit.view.resources.byName.get(uri)?.plan ?? planFor(policy, { kind: 'resource', uri });
+}

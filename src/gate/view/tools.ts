@@ -1,0 +1,71 @@
+import { isObject, type JsonObject } from '../../mcp/json.ts';
+import type { ToolDefinition } from '../../mcp/protocol.ts';
+import { type MirroredArgument, mirroredArguments } from '../../mcp/routing-headers.ts';
+import { type Plan, type Policy, planFor } from '../../policy/index.ts';
+import type { Upstream } from '../../upstream/types.ts';
+import { canCarryInstructions, givesHints, withInstructionsProperty } from '../hints.ts';
+import type { Entry } from './view.ts';
+
+export interface ToolEntry extends Entry<ToolDefinition> {
+  /** As the upstream, or the policy's `actions`, gave it. */
+  own: ToolDefinition;
+  mirrored: MirroredArgument[];
+  /** Whether hints may add `instructions` to its structured content. */
+  carriesInstructions: boolean;
+  /** False for a tool that only widgets may call. */
+  forModel: boolean;
+}
+
+export function toolEntry(policy: Policy, own: ToolDefinition, upstream?: Upstream): ToolEntry {
+  const { annotations, inputSchema, outputSchema } = own;
+  const plan = planFor(policy, { kind: 'tool', name: own.name, upstream: upstream?.name, annotations, inputSchema });
+  const name = upstream?.publicName(own.name) ?? own.name;
+  const carriesInstructions = givesHints(policy) && canCarryInstructions(outputSchema);
+
+  const definition: ToolDefinition = { ...own, name };
+  if (policy.enforce) {
+    if (inputSchema && plan.injected.length > 0) definition.inputSchema = without(inputSchema, plan.injected);
+    if (outputSchema && carriesInstructions) definition.outputSchema = withInstructionsProperty(outputSchema);
+    const securitySchemes = schemesFor(policy, plan, own);
+    if (securitySchemes) Object.assign(definition, { securitySchemes, _meta: { ...own._meta, securitySchemes } });
+  }
+
+  const { visibility } = uiOf(own);
+  const forModel = Array.isArray(visibility)
+    ? visibility.includes('model')
+    : own._meta?.['openai/visibility'] !== 'private';
+  const mirrored = mirroredArguments(definition.inputSchema);
+  return { name, definition, plan, upstream, own, mirrored, carriesInstructions, forModel };
+}
+
+export function widgetsOf(tools: ToolEntry[]): Map<string, number[]> {
+  const widgets = new Map<string, number[]>();
+  tools.forEach(({ own }, index) => {
+    for (const uri of [uiOf(own).resourceUri, own._meta?.['ui/resourceUri'], own._meta?.['openai/outputTemplate']]) {
+      if (typeof uri === 'string' && uri.startsWith('ui://')) widgets.set(uri, [...(widgets.get(uri) ?? []), index]);
+    }
+  });
+  return widgets;
+}
+
+const uiOf = ({ _meta }: ToolDefinition): JsonObject => (isObject(_meta?.ui) ? _meta.ui : {});
+
+function without(schema: JsonObject, names: string[]): JsonObject {
+  const { properties, required } = schema;
+  const kept = (name: string): boolean => !names.includes(name);
+  return {
+    ...schema,
+    properties: isObject(properties)
+      ? Object.fromEntries(Object.entries(properties).filter(([name]) => kept(name)))
+      : properties,
+    required: Array.isArray(required) ? required.filter(kept) : required,
+  };
+}
+
+/** What ChatGPT must know to sign the user in for a tool. The upstream's own schemes stand unless the policy needs more. */
+function schemesFor(policy: Policy, plan: Plan, own: ToolDefinition): JsonObject[] | undefined {
+  const oauth = { type: 'oauth2', scopes: plan.scopes };
+  if (!policy.anonymous) return plan.scopes.length > 0 ? [oauth] : undefined;
+  if (plan.needsUser) return [oauth];
+  return (own.securitySchemes ?? own._meta?.securitySchemes) ? undefined : [{ type: 'noauth' }, oauth];
+}

@@ -1,0 +1,50 @@
+import type { Caller, Catalog } from '../../upstream/types.ts';
+import type { Endpoint } from '../endpoint.ts';
+import { within } from '../waiting.ts';
+import { buildView, type View } from './view.ts';
+
+/** How long a call of a known tool waits for the catalogs of other upstreams. */
+const GRACE_MS = 200;
+const NO_CATALOG = {};
+
+/** A tree with one level per upstream, so that a view lives just as long as all of its catalogs. */
+export interface ViewCache {
+  view?: View;
+  next: WeakMap<object, ViewCache>;
+}
+
+export const createViewCache = (): ViewCache => ({ next: new WeakMap() });
+
+/** What the endpoint's upstreams offer this caller. A call names its `tool`, so as not to wait for the others. */
+export function viewFor(endpoint: Endpoint, caller: Caller, tool?: unknown): View | Promise<View> {
+  const catalogs = endpoint.upstreams.map((upstream) => upstream.catalog(caller));
+  if (catalogs.some((catalog) => catalog instanceof Promise)) return awaitView(endpoint, catalogs, tool);
+  return viewOf(endpoint, catalogs as (Catalog | undefined)[]);
+}
+
+async function awaitView(
+  endpoint: Endpoint,
+  catalogs: (Catalog | undefined | Promise<Catalog | undefined>)[],
+  tool: unknown,
+): Promise<View> {
+  if (typeof tool === 'string') {
+    const prompt = await Promise.all(catalogs.map((catalog) => within(GRACE_MS, Promise.resolve(catalog))));
+    const partial = viewOf(endpoint, prompt);
+    if (partial.tools.byName.has(tool)) return partial;
+  }
+  return viewOf(endpoint, await Promise.all(catalogs));
+}
+
+function viewOf(endpoint: Endpoint, catalogs: (Catalog | undefined)[]): View {
+  let node = endpoint.views;
+  for (const catalog of catalogs) {
+    let child = node.next.get(catalog ?? NO_CATALOG);
+    if (!child) {
+      child = createViewCache();
+      node.next.set(catalog ?? NO_CATALOG, child);
+    }
+    node = child;
+  }
+  node.view ??= buildView(endpoint, catalogs);
+  return node.view;
+}

@@ -1,0 +1,73 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Hono } from 'hono';
+import { originOf } from './config/addresses.ts';
+import type { ConfigSource } from './config/config-file.ts';
+import { type Deployment, type Loaded, loadDeployment } from './config/load.ts';
+import { type Runtime, startRuntime } from './runtime/runtime.ts';
+import { createAdminApp } from './server/admin-app.ts';
+import { createPublicApp, type PublicApp } from './server/public-app.ts';
+import { createTraffic, type Traffic } from './server/traffic.ts';
+import { formatProblem } from './yaml/problem.ts';
+
+const DRAIN_POLL_MS = 20;
+
+export interface Gateway {
+  /** The MCP endpoints, OAuth discovery and approval pages. It must be served by `@hono/node-server`. */
+  app: PublicApp;
+  /** Health, metrics, the console and the state API. Keep it off the public network. */
+  admin: Hono;
+  /** Reads the configuration and the policies now, rather than within 2 s of an edit. */
+  reload(): Promise<void>;
+  /** Fails readiness, ends standing streams, lets calls in flight finish, and flushes the audit. */
+  close(): Promise<void>;
+}
+
+export type GoodLoad = Loaded & { deployment: Deployment };
+
+/**
+ * Builds a gateway from a configuration file, or from an object with the same keys, whose relative paths start at the
+ * working directory. It listens nowhere. Rejects with every problem of the configuration and the policies.
+ */
+export async function createGateway(source: ConfigSource): Promise<Gateway> {
+  const loaded = await loadOrThrow(source);
+  const { publicUrl, listen } = loaded.deployment.config;
+  return (await assemble(source, loaded, publicUrl ?? originOf(listen))).gateway;
+}
+
+export async function loadOrThrow(source: ConfigSource): Promise<GoodLoad> {
+  const { deployment, ...rest } = await loadDeployment(source);
+  if (!deployment) throw new Error(rest.problems.map(formatProblem).join('\n'));
+  return { deployment, ...rest };
+}
+
+export async function assemble(
+  source: ConfigSource,
+  loaded: GoodLoad,
+  publicUrl: string,
+): Promise<{ gateway: Gateway; runtime: Runtime; traffic: Traffic }> {
+  const runtime = await startRuntime(source, loaded, publicUrl);
+  const traffic = createTraffic(runtime.services.limits);
+  let closed: Promise<void> | undefined;
+  const gateway: Gateway = {
+    app: createPublicApp(runtime, traffic),
+    admin: createAdminApp(runtime, traffic),
+    reload: runtime.reload,
+    close: () => (closed ??= drain(runtime, traffic)),
+  };
+  return { gateway, runtime, traffic };
+}
+
+async function drain(runtime: Runtime, traffic: Traffic): Promise<void> {
+  const { limits, running, telemetry } = runtime.services;
+  const deadline = performance.now() + limits.shutdown;
+  const isBusy = (): boolean => traffic.requests.count() > 0 || running.calls > 0;
+  traffic.draining = true;
+  do {
+    for (const end of traffic.standing) end();
+    await sleep(DRAIN_POLL_MS);
+  } while (isBusy() && performance.now() < deadline);
+
+  if (isBusy()) telemetry.log.warn({ calls: running.calls }, 'calls were still in flight after limits.shutdown');
+  traffic.stop();
+  await runtime.close();
+}

@@ -1,0 +1,3 @@
+export type { ConfigInput } from './config/schema.ts';
+export { createGateway, type Gateway } from './gateway.ts';
+export { type RunningGateway, serveGateway } from './serve.ts';

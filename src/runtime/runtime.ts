@@ -1,0 +1,113 @@
+import type { ConfigSource } from '../config/config-file.ts';
+import type { Deployment, Loaded } from '../config/load.ts';
+import type { UpstreamConfig } from '../config/upstream.ts';
+import { watchDeployment } from '../config/watch.ts';
+import { createBus } from '../gate/bus.ts';
+import { CATALOG_CHANGED, RELOADED, upstreamSaid } from '../gate/changes.ts';
+import { type Consents, createConsents } from '../gate/consents/index.ts';
+import type { Services } from '../gate/endpoint.ts';
+import { createServices } from '../gate/index.ts';
+import { within } from '../gate/waiting.ts';
+import { openStore } from '../store/open.ts';
+import { createTelemetry } from '../telemetry/index.ts';
+import { createSigner, type Signer } from '../upstream/credentials/signer.ts';
+import { createUpstream } from '../upstream/index.ts';
+import type { Upstream, UpstreamEvents } from '../upstream/types.ts';
+import { formatProblem } from '../yaml/problem.ts';
+import { buildRouting, type Route, type Routing } from './routes.ts';
+
+/** Requests that began just before a reload may still be on their way to a replaced upstream. */
+const RETIREMENT_MS = 2000;
+/** An upstream waits for its calls before it closes, and by now they have had their time. */
+const DISCONNECT_MS = 3000;
+
+/** The running gateway, without its HTTP servers. */
+export interface Runtime {
+  services: Services;
+  consents: Consents;
+  signer: Signer;
+  publicUrl: string;
+  /** What is in force now. */
+  routing: Routing;
+  /** Why the files as they are now are not in force. */
+  reloadError?: { time: number; message: string };
+  routeAt(path: string): Route | undefined;
+  reload(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export async function startRuntime(
+  source: ConfigSource,
+  first: Loaded & { deployment: Deployment },
+  publicUrl: string,
+): Promise<Runtime> {
+  const { config } = first.deployment;
+  const { folder, limits } = config;
+  const telemetry = await createTelemetry(config);
+  const { log } = telemetry;
+  for (const problem of first.problems) log.warn(formatProblem(problem));
+
+  const store = await openStore(config.store, { folder, log }).catch(async (error: unknown) => {
+    await telemetry.close();
+    throw error;
+  });
+  const bus = await createBus(store, log);
+  const signer = createSigner(store);
+  const consents = createConsents({
+    store,
+    telemetry,
+    publicUrl,
+    config: () => runtime.routing.deployment.config,
+    policy: (name) => runtime.routing.deployment.policies.find((policy) => policy.name === name),
+  });
+  const services = createServices({ store, bus, telemetry, limits, checkConsent: consents.check });
+
+  const events: UpstreamEvents = {
+    catalogChanged: (upstream, lists) => void bus.emitHere(CATALOG_CHANGED, { upstream, lists }),
+    notification: (scope, notification) => void bus.emit(upstreamSaid(scope), notification),
+  };
+  const connected = new Set<Upstream>();
+  function connect(name: string, settings: UpstreamConfig): Upstream {
+    const upstream = createUpstream(name, settings, { folder, limits, log, events, store, signer, publicUrl });
+    connected.add(upstream);
+    return upstream;
+  }
+  const disconnect = (upstream: Upstream): Promise<unknown> => upstream.close().then(() => connected.delete(upstream));
+  const route = (deployment: Deployment, previous?: Routing): Routing =>
+    buildRouting(deployment, previous, { services, publicUrl, connect });
+
+  function apply({ deployment, problems }: Loaded): void {
+    for (const problem of problems) log[problem.severity === 'error' ? 'error' : 'warn'](formatProblem(problem));
+    telemetry.reloaded(deployment !== undefined);
+    if (!deployment) {
+      runtime.reloadError = { time: Date.now(), message: problems.map(formatProblem).join('\n') };
+      log.error('the edit was not applied; the last good configuration stays in force');
+      return;
+    }
+    runtime.routing = route(deployment, runtime.routing);
+    runtime.reloadError = undefined;
+    log.info({ policies: deployment.policies.map(({ name, revision }) => ({ name, revision })) }, 'reloaded');
+    void bus.emitHere(RELOADED, null);
+
+    const kept = new Set(runtime.routing.upstreams.values());
+    for (const upstream of connected) if (!kept.has(upstream)) setTimeout(disconnect, RETIREMENT_MS, upstream).unref();
+  }
+
+  const watcher = watchDeployment(source, first, apply);
+  const runtime: Runtime = {
+    services,
+    consents,
+    signer,
+    publicUrl,
+    routing: route(first.deployment),
+    routeAt: (path) => runtime.routing.routes.get(path),
+    reload: watcher.reload,
+    async close() {
+      watcher.stop();
+      await within(DISCONNECT_MS, Promise.all([...connected].map(disconnect)));
+      await store.close();
+      await telemetry.close();
+    },
+  };
+  return runtime;
+}

@@ -1,0 +1,87 @@
+import { randomUUID } from 'node:crypto';
+import type { Topic } from '../../gate/bus.ts';
+import type { Services } from '../../gate/endpoint.ts';
+import type { Channel } from '../../gate/request.ts';
+import { stringifyJson } from '../../mcp/json.ts';
+import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../../mcp/protocol.ts';
+import type { Responder } from '../responder.ts';
+import { requestForLegacy } from './translate.ts';
+
+const UNANSWERED = rpcError(ErrorCode.internal, 'The client did not answer');
+
+// Answers and cancellations come in requests of their own, which any replica may get.
+export const answered = (session: string, id: unknown): Topic<Answer> => `answer:${session}:${stringifyJson(id)}`;
+export const cancelled = (session: string, id: unknown): Topic<null> => `cancel:${session}:${stringifyJson(id)}`;
+
+/** The way back to a 2025-era client during one request: its stream out, and other requests in. */
+export class LegacyChannel implements Channel {
+  cancelled = false;
+  onCancel?: () => void;
+  /** Call when the request has its answer. */
+  readonly close: () => void;
+
+  readonly #services: Services;
+  readonly #responder: Responder;
+  readonly #session: string;
+  #giveUps?: Set<() => void>;
+
+  constructor(services: Services, responder: Responder, session: string, id: RequestId) {
+    this.#services = services;
+    this.#responder = responder;
+    this.#session = session;
+
+    const { bus } = services;
+    const topic = cancelled(session, id);
+    const stopListening = bus.on(topic, () => {
+      // Two chats on one session may use the same id, and cancelling the wrong call is worse than cancelling none.
+      if (bus.count(topic) > 1) return;
+      this.cancelled = true;
+      this.#giveUpQuestions();
+      this.onCancel?.();
+    });
+    this.close = () => {
+      stopListening();
+      this.#giveUpQuestions();
+    };
+  }
+
+  get streams(): boolean {
+    return this.#responder.streams;
+  }
+
+  get gone(): boolean {
+    return this.cancelled || this.#responder.gone;
+  }
+
+  notify(notification: Message): Promise<void> | undefined {
+    return this.streams && !this.cancelled ? this.#responder.send(notification) : undefined;
+  }
+
+  async ask(request: Message): Promise<Answer> {
+    if (!this.streams || this.gone) return UNANSWERED;
+    const { bus, limits } = this.#services;
+    const id = randomUUID();
+    this.#responder.onClose = () => this.#giveUpQuestions();
+
+    return new Promise((resolve) => {
+      const finish = (answer: Answer): void => {
+        clearTimeout(timer);
+        stopListening();
+        this.#giveUps?.delete(giveUp);
+        resolve(answer);
+      };
+      const giveUp = (): void => {
+        void this.notify({ method: 'notifications/cancelled', params: { requestId: id } });
+        finish(UNANSWERED);
+      };
+      const timer = setTimeout(giveUp, limits.answerWithin);
+      const stopListening = bus.on(answered(this.#session, id), finish);
+      this.#giveUps = (this.#giveUps ?? new Set()).add(giveUp);
+      void this.#responder.send({ id, ...requestForLegacy(request, id) });
+    });
+  }
+
+  #giveUpQuestions(): void {
+    for (const giveUp of this.#giveUps ?? []) giveUp();
+  }
+}

@@ -1,0 +1,123 @@
+import { randomBytes, randomInt } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import type { Limits } from '../../config/limits.ts';
+import type { JsonObject } from '../../mcp/json.ts';
+import { ErrorCode, type LogLevel } from '../../mcp/protocol.ts';
+import type { Conversation } from '../../policy/index.ts';
+import { decode, digest, encode, update } from '../../store/records.ts';
+import type { Key, Store } from '../../store/store.ts';
+import { Rejected } from '../exchange.ts';
+
+const SESSION_ID = /^(\d{1,16})\.[\w-]{22}$/;
+const LARGEST_RECORD = 64 * 1024;
+const PROBES = 8;
+const LONGEST_TOUCH_INTERVAL_MS = 60_000;
+
+export interface SessionRecord {
+  id: string;
+  /** The policy's and the user's keys. */
+  policy: string;
+  user: string;
+  clientInfo?: JsonObject;
+  capabilities: JsonObject;
+  /** Its client opens sessions at will, so losing this one loses nothing. */
+  disposable?: boolean;
+  logLevel?: LogLevel;
+  conversation?: Conversation;
+  subscriptions?: string[];
+  touched: number;
+}
+
+/** All fail with `StoreUnavailable`. */
+export interface Sessions {
+  open(fields: Omit<SessionRecord, 'id' | 'touched'>): Promise<SessionRecord>;
+  /** Finding a session counts as using it. */
+  find(id: string): Promise<SessionRecord | undefined>;
+  change(id: string, changes: (session: SessionRecord) => Partial<SessionRecord>): Promise<void>;
+  close(id: string): Promise<void>;
+}
+
+/**
+ * Sessions lie in a table of `limits.sessions.total` slots, of which each user can reach `perUser`. That caps both
+ * with no index to keep. When the slots that a new session tries are all taken, it replaces the least needed of them.
+ */
+export function createSessions(store: Store, { perUser, total, idle }: Limits['sessions']): Sessions {
+  const touchInterval = Math.min(idle / 10, LONGEST_TOUCH_INTERVAL_MS);
+  const ttlMs = Math.ceil(idle + touchInterval);
+  const keyOf = (slot: number | string): Key => ({ partition: `session:${slot}`, name: 'session' });
+  const slotOf = (id: string): string | undefined => SESSION_ID.exec(id)?.[1];
+  // The same text gives the same object, by which others cache what they derive from a session.
+  const decoded = new LRUCache<string, SessionRecord>({
+    maxSize: 4 * 2 ** 20,
+    sizeCalculation: (_, text) => text.length,
+  });
+
+  async function read(slot: number | string): Promise<{ text?: string; session?: SessionRecord }> {
+    const { partition, name } = keyOf(slot);
+    const [text] = await store.read(partition, [name]);
+    if (text === undefined) return {};
+    let session = decoded.get(text);
+    if (!session) {
+      session = decode<SessionRecord>(text);
+      decoded.set(text, session);
+    }
+    return { text, session };
+  }
+
+  async function alter(id: string, change: (session: SessionRecord) => SessionRecord | undefined): Promise<void> {
+    await update<SessionRecord>(store, keyOf(slotOf(id) ?? ''), ttlMs, (found) =>
+      found?.id === id ? change(found) : found,
+    );
+  }
+
+  async function leastNeeded(slots: number[]): Promise<{ slot: number; text?: string }> {
+    const found = await Promise.all(slots.map(async (slot) => ({ slot, ...(await read(slot)) })));
+    const need = ({ session }: { session?: SessionRecord }): number =>
+      session ? session.touched * (session.disposable ? 0.5 : 1) : 0;
+    return found.reduce((least, other) => (need(other) < need(least) ? other : least));
+  }
+
+  const sessions: Sessions = {
+    async open(fields) {
+      const base = Buffer.from(digest(fields.policy, fields.user), 'base64url').readUIntBE(0, 6);
+      const anySlot = (): number => (base + randomInt(perUser)) % total;
+      for (let target: { slot: number; text?: string } = { slot: anySlot() }; ; ) {
+        const session = {
+          ...fields,
+          id: `${target.slot}.${randomBytes(16).toString('base64url')}`,
+          touched: Date.now(),
+        };
+        const { partition, name } = keyOf(target.slot);
+        if (await store.commit(partition, [{ name, expected: target.text, value: bounded(session), ttlMs }]))
+          return session;
+        target = await leastNeeded(Array.from({ length: PROBES }, anySlot));
+      }
+    },
+
+    async find(id) {
+      const slot = slotOf(id);
+      const { session } = slot === undefined ? {} : await read(slot);
+      if (session?.id !== id) return undefined;
+      // If the store has just gone down, the next request tries again.
+      if (Date.now() - session.touched > touchInterval) sessions.change(id, () => ({})).catch(() => {});
+      return session;
+    },
+
+    change: (id, changes) =>
+      alter(id, (session) => {
+        const changed = { ...session, ...changes(session), touched: Date.now() };
+        bounded(changed);
+        return changed;
+      }),
+
+    close: (id) => alter(id, () => undefined),
+  };
+  return sessions;
+}
+
+function bounded(session: SessionRecord): string {
+  const text = encode(session);
+  if (text.length <= LARGEST_RECORD) return text;
+  const message = `A session's client details and subscriptions may take at most ${LARGEST_RECORD} characters`;
+  throw new Rejected(400, 'size', message, ErrorCode.invalidParams);
+}

@@ -1,0 +1,83 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
+import { ErrorCode, type RequestId, rpcError } from '../mcp/protocol.ts';
+import type { Route } from '../runtime/routes.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { StoreUnavailable } from '../store/store.ts';
+import { parseMessage, readBody } from './body.ts';
+import { type Exchange, overloaded, Rejected } from './exchange.ts';
+import { createLegacyAdapter } from './legacy/adapter.ts';
+import { isModern, serveModern } from './modern/adapter.ts';
+import { admitOrigin } from './origins.ts';
+import type { Responder } from './responder.ts';
+import type { Traffic } from './traffic.ts';
+
+export type McpEndpoint = (route: Route, request: IncomingMessage, response: ServerResponse) => Promise<void>;
+
+/** Admits a request to an MCP endpoint, and hands it to the adapter of its era. The result never rejects. */
+export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoint {
+  const { limits, telemetry } = runtime.services;
+  const legacy = createLegacyAdapter(runtime.services);
+
+  function fail(responder: Responder, id: RequestId | null, error: unknown): void {
+    if (error instanceof Rejected) {
+      telemetry.rejected(error.kind);
+      if (error.status === 503) responder.headers['retry-after'] = '1';
+      responder.answer(id, rpcError(error.code, error.message, error.data), error.status);
+    } else if (error instanceof StoreUnavailable) {
+      responder.headers['retry-after'] = '1';
+      responder.answer(id, rpcError(ErrorCode.internal, 'The gateway cannot reach its stored state'), 503);
+    } else {
+      telemetry.log.error({ err: error }, 'a request failed');
+      responder.answer(id, rpcError(ErrorCode.internal, 'Internal error'), 500);
+    }
+  }
+
+  return async (route, request, response) => {
+    const { headers, method } = request;
+    const responder = traffic.respondTo(request, response);
+    let id: RequestId | null = null;
+    let counted: string | undefined;
+    try {
+      admitOrigin(route.origins, request, responder.headers);
+      if (method === 'OPTIONS') return responder.end(204);
+
+      const identity = admitCaller(
+        route,
+        responder,
+        await route.authenticator.authenticate(headers.authorization, route.resource),
+      );
+      const full = traffic.requests.take(identity.key);
+      if (full) throw overloaded(full);
+      counted = identity.key;
+
+      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder };
+      if (method !== 'POST') return await legacy.serveBodiless(exchange, method);
+
+      const message = parseMessage(await readBody(request, limits.requestBody), limits.jsonDepth);
+      if (message.kind === 'request') id = message.id;
+      await (isModern(headers, message) ? serveModern(exchange, message) : legacy.serve(exchange, message));
+    } catch (error) {
+      fail(responder, id, error);
+    } finally {
+      if (counted !== undefined) release(traffic, counted, response);
+    }
+  };
+}
+
+function admitCaller(route: Route, responder: Responder, caller: Identity | Rejection): Identity {
+  if (caller.kind === 'identity') return caller;
+  const { cause, description } = caller;
+  if (cause === 'missing' && route.endpoint.policy.anonymous) return ANONYMOUS;
+  if (cause === 'unavailable') throw new Rejected(503, 'token', description, ErrorCode.internal);
+  const challenge = cause === 'invalid' ? { error: 'invalid_token' as const, description } : {};
+  responder.headers['www-authenticate'] = route.authenticator.challenge(route.resource, challenge);
+  throw new Rejected(401, 'token', description);
+}
+
+/** An answer that a slow reader has yet to take still holds memory, so it still counts. */
+function release(traffic: Traffic, user: string, response: ServerResponse): void {
+  const isSending = response.writableEnded && !response.writableFinished && !response.destroyed;
+  if (isSending) response.once('close', () => traffic.requests.release(user));
+  else traffic.requests.release(user);
+}

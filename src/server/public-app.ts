@@ -1,0 +1,65 @@
+import type { HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { Hono } from 'hono';
+import { cors } from 'hono/cors';
+import type { Route } from '../runtime/routes.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { approvalPages } from './approvals/index.ts';
+import { createMcpEndpoint } from './mcp-endpoint.ts';
+import type { Traffic } from './traffic.ts';
+
+const RESOURCE_METADATA = '/.well-known/oauth-protected-resource';
+
+export type PublicApp = Hono<{ Bindings: HttpBindings }>;
+
+/** The MCP endpoints, OAuth discovery and the approval pages. Other paths are left to an app that mounts this one. */
+export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
+  const app: PublicApp = new Hono();
+  const { store, telemetry } = runtime.services;
+  const serveMcp = createMcpEndpoint(runtime, traffic);
+
+  // Behind a proxy, or mounted under a prefix, paths may or may not arrive with the one in `publicUrl`.
+  const base = new URL(runtime.publicUrl).pathname.replace(/\/$/, '');
+  function routeFor(path: string): Route | undefined {
+    const exact = path.length > 1 && path.endsWith('/') ? path.slice(0, -1) : path;
+    return (
+      runtime.routeAt(exact) ?? (exact.startsWith(base) ? runtime.routeAt(exact.slice(base.length) || '/') : undefined)
+    );
+  }
+
+  app.use('/.well-known/*', cors());
+  app.get(`${RESOURCE_METADATA}/*`, (c) => {
+    const path = c.req.path.slice(c.req.path.indexOf(RESOURCE_METADATA) + RESOURCE_METADATA.length);
+    const [firstRoute] = runtime.routing.routes.values();
+    const route = path.length > 1 ? routeFor(path) : (routeFor('/') ?? routeFor('/mcp') ?? firstRoute);
+    if (!route?.authenticator.required) return c.notFound();
+    // Scopes that rules ask for are left out: clients would request them all at sign-in, rather than when needed.
+    return c.json(route.authenticator.metadata(route.resource, []));
+  });
+  app.get('/.well-known/jwks.json', async (c) => c.json(await runtime.signer.jwks()));
+  app.get('/.well-known/openai-apps-challenge', (c) => {
+    const token = runtime.routing.deployment.config.openaiAppsChallenge;
+    return token === undefined ? c.notFound() : c.text(token);
+  });
+
+  app.route(
+    '/approvals',
+    approvalPages({
+      consents: runtime.consents,
+      store,
+      log: telemetry.log,
+      publicUrl: runtime.publicUrl,
+      config: () => runtime.routing.deployment.config,
+      authenticator: () => runtime.routing.authenticator,
+    }),
+  );
+
+  // Endpoints come and go with reloads, so they are looked up rather than routed.
+  app.all('*', async (c, next) => {
+    const route = routeFor(c.req.path);
+    if (!route) return next();
+    await serveMcp(route, c.env.incoming, c.env.outgoing);
+    return RESPONSE_ALREADY_SENT;
+  });
+  return app;
+}

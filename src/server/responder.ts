@@ -1,0 +1,126 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { type JsonObject, stringifyJson } from '../mcp/json.ts';
+import type { Answer, Message, RequestId } from '../mcp/protocol.ts';
+
+/** How much may wait for a reader whose source cannot be paused. */
+const BACKLOG_BYTES = 2 ** 20;
+/** How many keep-alive periods a reader may take nothing at all. */
+const STALLED_BEATS = 4;
+
+const STREAM_HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-cache, no-transform',
+  'x-accel-buffering': 'no',
+};
+
+/** One HTTP response. It is plain JSON unless something has to be sent before the answer, which makes it a stream. */
+export class Responder {
+  /** Whether the client accepts a stream. */
+  readonly streams: boolean;
+  /** Whether the connection closed before the response was whole. */
+  gone = false;
+  /** Called when the response has ended, or its connection has. */
+  onClose?: () => void;
+  readonly headers: OutgoingHttpHeaders = {};
+
+  readonly #response: ServerResponse;
+  readonly #streamOnly: boolean;
+  #drained?: { promise: Promise<void>; resolve(): void };
+  #silentBeats = 0;
+  #backlog = 0;
+
+  constructor(request: IncomingMessage, response: ServerResponse) {
+    const accept = request.headers.accept?.toLowerCase() ?? '';
+    this.streams = accept.includes('text/event-stream');
+    this.#streamOnly = this.streams && !accept.includes('application/json') && !accept.includes('*/*');
+    this.#response = response;
+  }
+
+  get ended(): boolean {
+    return this.gone || this.#response.writableEnded;
+  }
+
+  /** The owner calls this when the response emits `close`. */
+  closed(): void {
+    this.gone = !this.#response.writableEnded;
+    this.#drained?.resolve();
+    this.onClose?.();
+  }
+
+  /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */
+  answer(id: RequestId | null, answer: Answer, status = 200): void {
+    const body =
+      'error' in answer ? { jsonrpc: '2.0', id, error: answer.error } : { jsonrpc: '2.0', id, result: answer.result };
+    if (this.ended) return;
+    if (this.#response.headersSent || (this.#streamOnly && status === 200)) {
+      this.open();
+      this.#response.end(event(body));
+      return;
+    }
+    const text = stringifyJson(body);
+    this.headers['content-type'] = 'application/json';
+    this.headers['content-length'] = Buffer.byteLength(text);
+    this.#response.writeHead(status, this.headers).end(text);
+  }
+
+  /** Ends with no answer. */
+  end(status: number): void {
+    if (this.ended) return;
+    if (!this.#response.headersSent) this.#response.writeHead(status, { ...this.headers, 'content-length': 0 });
+    this.#response.end();
+  }
+
+  open(): void {
+    if (this.#response.headersSent) return;
+    this.#response.writeHead(200, { ...this.headers, ...STREAM_HEADERS });
+  }
+
+  /** Sends a notification or a request. A returned promise is pending while the client reads too slowly. */
+  send(message: Message & { id?: RequestId }): Promise<void> | undefined {
+    return this.#write(event({ jsonrpc: '2.0', ...message }));
+  }
+
+  /** Like `send`, for a source that cannot be paused: a reader who falls too far behind is cut off. */
+  push(message: Message): void {
+    if (this.#response.writableLength > BACKLOG_BYTES) this.#response.destroy();
+    else void this.send(message);
+  }
+
+  comment(): void {
+    void this.#write(':\n\n');
+  }
+
+  /** Called twice in each keep-alive period. */
+  beat(): void {
+    const backlog = this.#response.socket?.writableLength ?? 0;
+    const isStalled = backlog > 0 && backlog >= this.#backlog;
+    this.#backlog = backlog;
+    this.#silentBeats++;
+    if (isStalled && !this.ended) {
+      if (this.#silentBeats > 2 * STALLED_BEATS) this.#response.destroy();
+    } else if (this.#silentBeats > 1 && (this.streams || this.#response.headersSent)) {
+      this.comment();
+    }
+  }
+
+  #write(text: string): Promise<void> | undefined {
+    if (this.ended) return undefined;
+    this.open();
+    this.#silentBeats = 0;
+    if (this.#response.write(text)) return undefined;
+    if (!this.#drained) {
+      let resolve = (): void => {};
+      const promise = new Promise<void>((settle) => {
+        resolve = settle;
+      });
+      this.#drained = { promise, resolve };
+      this.#response.once('drain', () => {
+        this.#drained = undefined;
+        resolve();
+      });
+    }
+    return this.#drained.promise;
+  }
+}
+
+const event = (body: JsonObject): string => `event: message\ndata: ${stringifyJson(body)}\n\n`;
