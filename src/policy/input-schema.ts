@@ -19,7 +19,7 @@ function linearPattern(pattern: string): { test(text: string): boolean; toString
     const regex = compileRegex(RE2JS.translateRegExp(pattern));
     return { test: (text) => regex.test(text), toString: () => pattern };
   } catch {
-    new RegExp(pattern);
+    new RegExp(pattern); // Throws if it is no pattern at all.
     return { test: () => true, toString: () => pattern };
   }
 }

@@ -1,5 +1,5 @@
 import { type ArgumentGuard, createGuard } from './arguments.ts';
-import { type Read, readsAny } from './cel/reads.ts';
+import { type Read, readsAny, readsOf } from './cel/reads.ts';
 import type { Check, Effect, Grant, Injection, Policy, Rule, Template } from './model.ts';
 import { selects } from './names.ts';
 import type { Target } from './types.ts';
@@ -59,9 +59,9 @@ export function planFor(policy: Policy, target: Target, options: { granted?: boo
   const injected = unique(injections.flatMap(({ args }) => [...args.keys()]));
 
   const enforced = rules.filter(({ enforce }) => enforce);
-  const enforcedReads = readsOf([...enforced, ...effects, ...injections]);
-  const trialReads = readsOf(rules.filter(({ enforce }) => !enforce));
-  const touched = [...enforcedReads, ...trialReads, ...(notYet?.reads ?? []), ...effects.flatMap(writesOf)];
+  const enforcedReads = readsOf(...enforced, ...effects, ...injections);
+  const trialReads = readsOf(...rules.filter(({ enforce }) => !enforce));
+  const touched = [...enforcedReads, ...trialReads, ...readsOf(notYet), ...effects.flatMap(writesOf)];
   const usesUserState = readsAny(touched, 'userState');
   const schema = target.kind === 'tool' ? target.inputSchema : undefined;
   const isAction =
@@ -102,8 +102,6 @@ export function planFor(policy: Policy, target: Target, options: { granted?: boo
 }
 
 const unique = (names: string[]): string[] => [...new Set(names)];
-
-const readsOf = (items: { reads: Read[] }[]): Read[] => items.flatMap(({ reads }) => reads);
 
 const writesOf = ({ step, set }: Effect): Read[] => [
   ...(step === undefined ? [] : [['step']]),

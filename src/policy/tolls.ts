@@ -93,7 +93,7 @@ export function mayApprove(
       new Scope(policy, { ...call.situation, fact: () => undefined }, { target, args, approver }),
     );
   } catch (error) {
-    obstacleIn(error);
-    return false;
+    if (error instanceof Halt) return false;
+    throw error;
   }
 }

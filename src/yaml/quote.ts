@@ -1,3 +1,5 @@
+import { lineAt, lineStart } from './lines.ts';
+
 const BLOCK_KEY = /^\s*(?:- +)*([\w./*-]+): +/;
 const FLOW_KEY = /[{,]\s*([\w./*-]+): +/g;
 const COLLECTION = /^(\{\s*[\w./*-]+: |\[\s*\{)/;
@@ -6,10 +8,15 @@ export const quote = (text: string): string =>
   text.includes('"') ? `'${text.replaceAll("'", "''")}'` : JSON.stringify(text);
 
 /**
- * The entry that holds `column` (from 0) of a source line, as `key: "value"`. It works on the text, because it is wanted
+ * ` Put it in quotes: key: "value"` for the entry at `offset`, or nothing. It works on the text, because it is wanted
  * where the parser has misread the value. `keepComment` takes what follows ` #` as part of the value.
  */
-export function quotedEntry(line: string, column: number, keepComment = false): string | undefined {
+export function adviseQuotes(text: string, offset: number, keepComment = false): string {
+  const entry = quotedEntry(lineAt(text, offset), offset - lineStart(text, offset), keepComment);
+  return entry ? ` Put it in quotes: ${entry}` : '';
+}
+
+function quotedEntry(line: string, column: number, keepComment: boolean): string | undefined {
   const block = BLOCK_KEY.exec(line);
   if (block && !COLLECTION.test(line.slice(block[0].length))) {
     const value = line.slice(block[0].length);

@@ -12,8 +12,9 @@ import {
 } from 'yaml';
 import type { z } from 'zod';
 import { ExactNumber } from '../mcp/json.ts';
+import { lineAt } from './lines.ts';
 import type { Problem } from './problem.ts';
-import { findTraps, restOfLine, startOf, type Trap } from './traps.ts';
+import { findTraps, startOf, type Trap } from './traps.ts';
 import { type Fault, validate } from './validate.ts';
 
 export interface YamlOptions {
@@ -61,7 +62,7 @@ export function readYaml<S extends z.ZodType>(
 
   const problemAtOffset = ({ offset, message }: Trap, severity: Problem['severity'] = 'error'): Problem => {
     const { line, col } = lineCounter.linePos(offset);
-    return { file, line, column: col, message, severity, excerpt: restOfLine(text, offset - col + 1) };
+    return { file, line, column: col, message, severity, excerpt: lineAt(text, offset) };
   };
   const offsetOf = (path: PropertyKey[], at: Fault['at']): number => {
     const node = locate(document, path, at);

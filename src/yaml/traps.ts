@@ -1,16 +1,18 @@
 import {
   type Alias,
   type Document,
-  isAlias,
+  isCollection,
   isMap,
   isNode,
   isScalar,
   type Node,
   type Pair,
+  type Scalar,
   visit,
   type YAMLError,
 } from 'yaml';
-import { quote, quotedEntry } from './quote.ts';
+import { lineAt, restOfLine } from './lines.ts';
+import { adviseQuotes, quote } from './quote.ts';
 
 /** A mistake at an offset of the source. */
 export interface Trap {
@@ -21,80 +23,59 @@ export interface Trap {
 /** Keys whose value is a sentence, in which `#word` is more likely text than a comment. */
 const PROSE_KEYS = new Set(['message', 'confirm', 'notYet', 'purpose', 'description', 'title']);
 
-const SYNTAX_ADVICE: Partial<Record<YAMLError['code'], string>> = {
-  MULTIPLE_DOCS: 'A file holds one YAML document. Remove this "---", or move what follows to a file of its own.',
-  TAB_AS_INDENT: 'YAML does not allow a tab here. Indent with spaces.',
-};
+const REFERENCE_IN_FLOW = /[[{,]\s*(?:[\w-]+: +)?([^"'[{,]*\$\{[^}]*\}[^,\]}]*)/;
 
-/** Syntax errors, and whatever YAML would read as something other than it looks, in the order to report them. */
+export const startOf = (node: Node): number => node.range?.[0] ?? 0;
+
+/** The first syntax error, and whatever YAML would read as something other than it looks, in the order to report them. */
 export function findTraps(document: Document, text: string): Trap[] {
+  const [error] = document.errors;
+  if (!error) return findMisreadings(document, text);
+  const [offset] = error.pos;
+  const cause = causeOf(error, lineAt(text, offset));
+  if (cause) return [{ offset, message: cause }];
+  // After a syntax error the parser guesses, so what it finds further on is noise.
+  const lineEnd = offset + restOfLine(text, offset).length;
+  const message = `${error.message}.${error.code === 'BAD_INDENT' ? '' : adviseQuotes(text, offset)}`;
+  return [...findMisreadings(document, text).filter((trap) => trap.offset <= lineEnd), { offset, message }];
+}
+
+/** The cause of a syntax error, where the parser names only its effect. */
+function causeOf({ code }: YAMLError, line: string): string | undefined {
+  if (code === 'MULTIPLE_DOCS')
+    return 'A file holds one YAML document. Remove this "---", or give what follows its own file.';
+  if (code === 'TAB_AS_INDENT') return 'YAML does not allow a tab here. Indent with spaces.';
+  if (line.startsWith('```')) return 'This is a Markdown fence, not YAML. Remove it, and the one at the end.';
+  if (/^[\s-]*\u00a0|:\u00a0/.test(line)) return 'YAML takes the no-break space here for text. Type an ordinary space.';
+  const value = REFERENCE_IN_FLOW.exec(line)?.[1]?.trim();
+  return value && `Inside [ ] or { }, YAML takes these braces for its own. Put it in quotes: ${quote(value)}`;
+}
+
+function findMisreadings(document: Document, text: string): Trap[] {
   const traps: Trap[] = [];
-  const advise = (offset: number, keepComment?: boolean): string => {
-    const entry = quotedEntry(lineAt(text, offset), offset - lineStart(text, offset), keepComment);
-    return entry ? ` Put it in quotes: ${entry}` : '';
-  };
   const report = (node: Node, message: string | undefined): void => {
     if (message) traps.push({ offset: startOf(node), message });
   };
-
   visit(document, {
     Alias: (_key, alias, ancestors) => report(alias, aliasTrap(alias, document, ancestors)),
     Value(_key, node) {
       if (!node.tag || node.tag === 'tag:yaml.org,2002:str') return;
       const offset = Math.max(0, text.lastIndexOf(node.tag.startsWith('!') ? node.tag : '!!', startOf(node)));
-      traps.push({ offset, message: `YAML reads a leading "!" as a tag and drops it.${advise(offset)}` });
+      traps.push({ offset, message: `YAML reads a leading "!" as a tag and drops it.${adviseQuotes(text, offset)}` });
     },
-    Pair(_key, pair, ancestors) {
-      const { key, value } = pair;
-      if (!isNode(key)) return;
-      if (isScalar(key))
-        report(
-          key,
-          keyTrap(pair, String(key.source), ancestors.at(-1), () => advise(startOf(key), true)),
-        );
-      else if (!isAlias(key)) report(key, `YAML reads a text that starts with "{{" as a map.${advise(startOf(key))}`);
-      if (isScalar(key) && isNode(value) && cutsText(String(key.source), value, text)) {
-        const advice = `${advise(startOf(value), true)} (or, for a comment, put a space after the "#")`;
+    Pair(_key, { key, value }, ancestors) {
+      if (isCollection(key)) {
+        report(key, `YAML reads a text that starts with "{{" as a map.${adviseQuotes(text, startOf(key))}`);
+      }
+      if (!isScalar(key)) return;
+      report(key, keyTrap(key, value, ancestors.at(-1), text));
+      if (isNode(value) && cutsText(String(key.source), value, text)) {
+        const advice = `${adviseQuotes(text, startOf(value), true)} (or, for a comment, put a space after the "#")`;
         report(value, `YAML reads " #" as the start of a comment, which cuts this text short.${advice}`);
       }
     },
   });
-
-  const syntax = document.errors.map(({ code, message, pos: [offset] }) => ({
-    offset,
-    message:
-      SYNTAX_ADVICE[code] ??
-      explainLine(lineAt(text, offset)) ??
-      `${message}.${code === 'BAD_INDENT' ? '' : advise(offset)}`,
-  }));
-  // After a syntax error the parser guesses, so what it finds further on is noise.
-  const firstError = syntax[0];
-  if (!firstError) return traps;
-  if (firstError.message === SYNTAX_ADVICE.TAB_AS_INDENT) return [firstError];
-  const lineEnd = firstError.offset + restOfLine(text, firstError.offset).length;
-  return [...traps.filter(({ offset }) => offset <= lineEnd), firstError];
-}
-
-export const startOf = (node: Node): number => node.range?.[0] ?? 0;
-
-const lineStart = (text: string, offset: number): number => (offset === 0 ? 0 : text.lastIndexOf('\n', offset - 1) + 1);
-
-const lineAt = (text: string, offset: number): string => restOfLine(text, lineStart(text, offset));
-
-/** The cause of a syntax error, where the parser names only its effect. */
-function explainLine(line: string): string | undefined {
-  if (line.startsWith('```')) return 'This is a Markdown fence, not YAML. Remove it, and the one at the end.';
-  if (/^[\s-]*\u00a0|:\u00a0/.test(line))
-    return 'YAML takes the no-break space in this line for text. Type an ordinary space instead.';
-  const value = /[[{,]\s*(?:[\w-]+: +)?([^"'[{,]*\$\{[^}]*\}[^,\]}]*)/.exec(line)?.[1]?.trim();
-  return (
-    value && `Inside [ ] or { }, YAML reads the braces of a reference as its own. Put it in quotes: ${quote(value)}`
-  );
-}
-
-export function restOfLine(text: string, offset: number): string {
-  const end = text.indexOf('\n', offset);
-  return text.slice(offset, end === -1 ? undefined : end);
+  return traps;
 }
 
 function aliasTrap(alias: Alias, document: Document, ancestors: readonly unknown[]): string | undefined {
@@ -103,7 +84,9 @@ function aliasTrap(alias: Alias, document: Document, ancestors: readonly unknown
   return ancestors.includes(anchored) ? `The alias *${alias.source} is inside what it stands for.` : undefined;
 }
 
-function keyTrap({ key, value }: Pair, name: string, map: unknown, advise: () => string): string | undefined {
+function keyTrap(key: Scalar, value: unknown, map: unknown, text: string): string | undefined {
+  const name = String(key.source);
+  const advise = (): string => adviseQuotes(text, startOf(key), true);
   if (name === '__proto__') return '"__proto__" cannot be a key.';
   if (isMap(map) && firstKeys(map.items).get(name) !== key) {
     return `"${name}" is given twice, and only one would count. Keep one, or join them.`;

@@ -71,3 +71,6 @@ export function findReads(root: ASTNode): Read[] {
 
 export const readsAny = (reads: Read[], ...names: string[]): boolean =>
   reads.some(([name = '']) => names.includes(name));
+
+export const readsOf = (...items: ({ reads: Read[] } | undefined)[]): Read[] =>
+  items.flatMap((item) => item?.reads ?? []);

@@ -1,10 +1,11 @@
 import { createChecker } from '../cel/environments.ts';
+import { readsOf } from '../cel/reads.ts';
 import { memberName } from '../cel/rewrite.ts';
 import { fromJson, kindOf } from '../cel/values.ts';
 import type { Declarations, Fact, Lifetime, Variable } from '../model.ts';
 import type { FactSource, PolicySource } from '../schema.ts';
 import type { Context, Path, Reporter } from './context.ts';
-import { ANY_TARGET, compileArguments, compileExpression, compileTemplate, readsOf } from './expression.ts';
+import { ANY_TARGET, compileArguments, compileExpression, compileTemplate } from './expression.ts';
 import { compileName } from './selector.ts';
 
 /** Compiles a policy's steps, variables and facts, which everything else in it refers to. */

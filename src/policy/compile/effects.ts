@@ -1,9 +1,10 @@
 import { isObject } from '../../mcp/json.ts';
+import { readsOf } from '../cel/reads.ts';
 import { unknownStep } from '../memory.ts';
 import type { Effect, Injection } from '../model.ts';
 import type { EffectSource, PolicySource } from '../schema.ts';
 import type { Context, Path } from './context.ts';
-import { compileArguments, compileCondition, compileExpression, readsOf, SITUATION } from './expression.ts';
+import { compileArguments, compileCondition, compileExpression, SITUATION } from './expression.ts';
 import { unknownMember } from './mistakes.ts';
 import { compileSelector } from './selector.ts';
 

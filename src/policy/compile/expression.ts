@@ -98,9 +98,6 @@ export function compileTemplate(context: Context, source: string, path: Path, na
   };
 }
 
-export const readsOf = (...items: ({ reads: Read[] } | undefined)[]): Read[] =>
-  items.flatMap((item) => item?.reads ?? []);
-
 function sourceOf(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(sourceOf).join(', ')}]`;
   if (isObject(value))

@@ -1,9 +1,9 @@
 import { digitsOf } from '../cel/numbers.ts';
-import { readsAny } from '../cel/reads.ts';
+import { readsAny, readsOf } from '../cel/reads.ts';
 import type { Check, Expression, Limit, Rule } from '../model.ts';
 import type { LimitSource, RuleSource } from '../schema.ts';
 import type { Context, Path } from './context.ts';
-import { compileCondition, compileExpression, compileTemplate, namesFor, readsOf } from './expression.ts';
+import { compileCondition, compileExpression, compileTemplate, namesFor } from './expression.ts';
 import { compileSelector, hasTargets } from './selector.ts';
 
 const CONDITIONS = ['roles', 'scopes', 'require', 'limit', 'confirm', 'approve'] as const;
