@@ -4,7 +4,7 @@ import { originOf } from './config/addresses.ts';
 import type { ConfigSource } from './config/config-file.ts';
 import { type Deployment, type Loaded, loadDeployment } from './config/load.ts';
 import { type Runtime, startRuntime } from './runtime/runtime.ts';
-import { createAdminApp } from './server/admin-app.ts';
+import { createAdminApp } from './server/admin/app.ts';
 import { createPublicApp, type PublicApp } from './server/public-app.ts';
 import { createTraffic, type Traffic } from './server/traffic.ts';
 import { formatProblem } from './yaml/problem.ts';

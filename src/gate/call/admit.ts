@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../../mcp/json.ts';
 import type { RpcError } from '../../mcp/protocol.ts';
-import { applyEffects, type Memory, type Permit, type Refusal } from '../../policy/index.ts';
+import { applyEffects, type Consent, type Memory, type Permit, type Refusal } from '../../policy/index.ts';
 import { noteRefusal } from '../audit.ts';
 import type { ConsentStatus } from '../consents/types.ts';
 import { keepAlive, remember } from '../conversation/memory.ts';
@@ -26,6 +27,8 @@ export interface Pass {
 
 export type Admission =
   Pass | Refusal | Extract<ConsentStatus, { kind: 'elicit' }> | { kind: 'invalid'; error: RpcError };
+/** The consents that an earlier attempt used up. They count again only if the new state asks for the very same. */
+type Spent = { spent?: Consent[] };
 type Applied = { kind: 'applied'; memory: Memory };
 
 /**
@@ -35,7 +38,7 @@ type Applied = { kind: 'applied'; memory: Memory };
 export async function admit(call: Call): Promise<Admission> {
   const { visit, plan } = call;
   const deadline = visit.startedAt + visit.endpoint.services.limits.busyAfter;
-  const consent = { spent: false };
+  const consent: Spent = {};
 
   for (let attempt = 0; ; attempt++) {
     const snapshot = await recallFor(call);
@@ -50,11 +53,7 @@ export async function admit(call: Call): Promise<Admission> {
 }
 
 /** `undefined` if another writer came first. */
-async function attemptAdmission(
-  call: Call,
-  judgement: Judgement,
-  consent: { spent: boolean },
-): Promise<Admission | undefined> {
+async function attemptAdmission(call: Call, judgement: Judgement, consent: Spent): Promise<Admission | undefined> {
   const { visit, plan, round } = call;
   const { decision: permit, snapshot, inquiry } = judgement;
   if (permit.kind === 'refusal') return permit;
@@ -68,7 +67,7 @@ async function attemptAdmission(
   if (round?.reservations) return begin(call, judgement, permit, snapshot.memory, round.reservations);
 
   const agreement =
-    permit.consents.length > 0 && !consent.spent
+    permit.consents.length > 0 && !isDeepStrictEqual(consent.spent, permit.consents)
       ? ((await checkLimits(call, permit.charges)) ?? (await consentFor(call, permit, inquiry.situation)))
       : undefined;
   if (agreement && agreement.kind !== 'given') return agreement;
@@ -83,10 +82,9 @@ async function attemptAdmission(
 
   let pass: Pass | undefined;
   try {
-    if (agreement) consent.spent = await agreement.spend();
-    if (!agreement || consent.spent) {
-      pass = await begin(call, judgement, permit, before?.memory ?? snapshot.memory, reservations);
-    }
+    if (agreement && !(await agreement.spend())) return undefined;
+    consent.spent = permit.consents;
+    pass = await begin(call, judgement, permit, before?.memory ?? snapshot.memory, reservations);
     return pass;
   } finally {
     if (!pass) await refund(call, reservations);

@@ -1,4 +1,5 @@
 import { amend, type ConversationRecord } from '../conversation/memory.ts';
+import type { Endpoint } from '../endpoint.ts';
 import type { Call } from './call.ts';
 
 const LEASE_MS = 9000;
@@ -11,13 +12,13 @@ export const holdsLease = (call: Call, record: ConversationRecord): boolean => r
 /** Whether an earlier call of this tool ended in an unknown way. No other call may hold the lease. */
 export function isUnsettled(call: Call, record: ConversationRecord): boolean {
   const tool = riskyTool(call);
-  return tool !== undefined && unsettledTools(call, record).some((entry) => entry.tool === tool);
+  return tool !== undefined && unsettledTools(call.visit.endpoint, record).some((entry) => entry.tool === tool);
 }
 
 /** The changes that take the lease, once any other has lapsed. */
 export const beginLease = (call: Call, record: ConversationRecord): Partial<ConversationRecord> => ({
   lease: { call: call.audit.id, tool: riskyTool(call), until: Date.now() + LEASE_MS },
-  unsettled: orNone(unsettledTools(call, record)),
+  unsettled: orNone(unsettledTools(call.visit.endpoint, record)),
 });
 
 /** The changes that give the lease up. */
@@ -27,7 +28,11 @@ export function endLease(
   how: 'settled' | 'unsettled',
 ): Partial<ConversationRecord> {
   const lease = how === 'unsettled' && record.lease ? { ...record.lease, until: Date.now() } : undefined;
-  return { lease: undefined, finished: call.audit.id, unsettled: orNone(unsettledTools(call, { ...record, lease })) };
+  return {
+    lease: undefined,
+    finished: call.audit.id,
+    unsettled: orNone(unsettledTools(call.visit.endpoint, { ...record, lease })),
+  };
 }
 
 /** Gives the lease up with no effects. If the store is down, the lease lapses by itself. */
@@ -51,8 +56,11 @@ function amendHeld(call: Call, changes: (record: ConversationRecord) => Partial<
 }
 
 /** A lease that nobody gave up stands for a call whose outcome is unknown. */
-function unsettledTools(call: Call, { unsettled = [], lease }: ConversationRecord): { tool: string; until: number }[] {
-  const { unsettledFor } = call.visit.endpoint.services.limits;
+export function unsettledTools(
+  endpoint: Endpoint,
+  { unsettled = [], lease }: ConversationRecord,
+): { tool: string; until: number }[] {
+  const { unsettledFor } = endpoint.services.limits;
   const lapsed = lease?.tool === undefined ? [] : [{ tool: lease.tool, until: lease.until + unsettledFor }];
   return [...unsettled, ...lapsed].filter(({ until }) => until > Date.now());
 }

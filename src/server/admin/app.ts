@@ -1,6 +1,7 @@
 import { Hono } from 'hono';
-import type { Runtime } from '../runtime/runtime.ts';
-import type { Traffic } from './traffic.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import type { Traffic } from '../traffic.ts';
+import { stateApi } from './state-api.ts';
 
 /** What operators and their tools use, on a port of its own. */
 export function createAdminApp(runtime: Runtime, traffic: Traffic): Hono {
@@ -19,5 +20,6 @@ export function createAdminApp(runtime: Runtime, traffic: Traffic): Hono {
     });
     return c.body(text, 200, { 'content-type': contentType });
   });
+  app.route('/api/state', stateApi(runtime));
   return app;
 }
