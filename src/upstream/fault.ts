@@ -3,7 +3,7 @@ import type { Failure } from './types.ts';
 interface Particulars {
   /** For operators only: it may name an address or quote the upstream. */
   cause?: unknown;
-  /** The HTTP status, if the upstream answered with one. */
+  /** If the upstream answered at all: the HTTP status, or 200 where the trouble lies in the message. */
   status?: number;
   /** The upstream turned the request away because it no longer knows this session or protocol version. */
   gone?: boolean;

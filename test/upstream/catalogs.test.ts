@@ -43,7 +43,7 @@ test('malformed entries and failing lesser lists cost only themselves', async ()
     {
       'tools/list': () => ({ tools }),
       'prompts/list': ({ response }) => response.writeHead(500).end(),
-      'resources/list': () => ({ resources: [{ name: 'no uri' }, { name: 'a', uri: 'a://a' }] }),
+      'resources/list': () => ({ resources: [{ name: 'no uri' }, { uri: 'a://a' }] }),
     },
     { capabilities: { tools: {}, prompts: {}, resources: {}, tasks: {} } },
   );
@@ -52,7 +52,7 @@ test('malformed entries and failing lesser lists cost only themselves', async ()
     capabilities: { tools: {}, prompts: {}, resources: {} },
     tools: [...tools.slice(6, 8), tool('mended', { inputSchema: { type: 'object', properties: { any: {} } } })],
     prompts: [],
-    resources: [{ name: 'a', uri: 'a://a' }],
+    resources: [{ name: 'a://a', uri: 'a://a' }],
     templates: [],
   });
   expect(logs).toContainEqual(expect.objectContaining({ entry: '"ref"', defect: 'outputSchema: It does not compile' }));
@@ -78,6 +78,20 @@ test('with credentials per user, nobody gets the catalog of another, even while 
   await expect.poll(() => upstream.status().state).toBe('up');
   await site.stop();
   expect([await tools(able({ sampling: {} })), await tools(callerOf('eve'))]).toEqual([['ann'], undefined]);
+});
+
+test.each([
+  ['HTTP 400', ({ response }) => response.writeHead(400).end()],
+  ['a JSON-RPC error', ({ reply }) => reply({ error: { code: -32000, message: 'Who?' } })],
+])('an upstream that gives %s without a user is up, and waited for', async (_how, refuse) => {
+  const { upstream, tools } = await listing(
+    (seen) => (seen.headers['x-user'] ? { tools: [tool('mine')] } : refuse(seen)),
+    {
+      credentials: { headers: { 'X-User': 'user.id' } },
+    },
+  );
+  await expect.poll(() => upstream.status().state).toBe('up');
+  expect(await tools()).toEqual(['mine']);
 });
 
 test('a stale catalog is served at once, and read again in the background', async () => {
@@ -136,10 +150,14 @@ test('a dead upstream keeps its catalog, makes nobody wait, and rejoins by itsel
   ]);
 });
 
-test('an upstream that hangs is waited for once', async () => {
-  const { upstream, tools } = await listing(() => undefined);
+test('an upstream that hangs is waited for once, and rejoins though that request never ends', async () => {
+  let list = null;
+  const { upstream, tools, changes } = await listing(() => list);
   expect(await tools()).toBeUndefined();
   expect([upstream.catalog(callerOf()), upstream.catalog(able({ sampling: {} }))]).toEqual([undefined, undefined]);
+  list = { tools: [tool('back')] };
+  await expect.poll(() => changes).not.toEqual([]);
+  expect(await tools()).toEqual(['back']);
 });
 
 test('readCatalog reads once, as a client that can do everything, and leaves no session', async () => {

@@ -1,4 +1,4 @@
-import { setImmediate as tick } from 'node:timers/promises';
+import { setTimeout as sleep, setImmediate as tick } from 'node:timers/promises';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -161,12 +161,25 @@ test.each([{}, { connection: 'close' }])(
     const slow = new Promise((resolve) => (resume = resolve));
     const { outcome } = start('work', {}, undefined, { notify: () => ++read && slow });
     await expect.poll(() => read > 0 && blocked).toBe(true);
-    await new Promise((resolve) => setTimeout(resolve, 200));
+    await sleep(200);
     expect(written).toBeLessThan(500);
     resume();
     expect([textOf(await outcome), read]).toEqual(['done', 500]);
   },
 );
+
+test.each([true, false])('a server may close its socket while reading is paused (chunked: %s)', async (chunked) => {
+  const { text } = await answering(async ({ id, params, response }) => {
+    response.useChunkedEncodingByDefault = chunked;
+    response.writeHead(200, { ...STREAM, connection: 'close' }).write(progress(params._meta.progressToken));
+    if (params.name === 'later') await sleep(20);
+    if (params.name === 'unanswered') response.end();
+    else response.end(event({ id, result: said('done') }));
+  });
+  const slowly = (name) => text(name, {}, undefined, { notify: () => sleep(100) });
+  const outcomes = await Promise.all(['now', 'later', 'unanswered'].map(slowly));
+  expect(outcomes).toMatchObject(['done', 'done', { failure: 'unknown' }]);
+});
 
 test("one call's stream cannot answer another, or report its progress", async () => {
   const waiting = [];

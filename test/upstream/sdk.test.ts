@@ -16,7 +16,7 @@ const KINDS = [
   { kind: '2026 on stdio', config: stdio('modern'), transport: 'stdio', keepsState: true, isModern: true },
 ];
 
-describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern, keepsState }) => {
+describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern }) => {
   test('is found out, listed, called, followed and cancelled', async () => {
     const { upstream, tools, text, start, send } = await connect(await config());
     await expect.poll(tools).toContain('echo');
@@ -45,8 +45,10 @@ describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern, kee
     expect(await waiting.outcome).toMatchObject({ failure: 'unknown' });
     await expect.poll(() => text('cancelled')).toBe('1');
   });
+});
 
-  test.runIf(keepsState)('keeps state, and changed lists, apart between users', async () => {
+describe.each(KINDS.filter((kind) => kind.keepsState))('a server with state, $kind', ({ config }) => {
+  test('keeps state, and changed lists, apart between users', async () => {
     const { text, tools, changes } = await connect(await config());
     await expect.poll(tools).toContain('echo');
     const bob = callerOf('bob');
@@ -58,8 +60,10 @@ describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern, kee
     expect(await text('grown')).toBe('new');
     expect(await tools(bob)).not.toContain('grown');
   });
+});
 
-  test.runIf(keepsState && !isModern)('asks the right client, on either stream', async () => {
+describe.each(KINDS.filter((kind) => kind.keepsState && !kind.isModern))('a 2025 session, $kind', ({ config }) => {
+  test('asks the right client, on either stream', async () => {
     const { text } = await connect(await config());
     for (const tool of ['ask', 'ask_aside']) {
       const names = ['ann', 'bob'];
@@ -67,7 +71,7 @@ describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern, kee
     }
   });
 
-  test.runIf(keepsState && !isModern)('is told of the real client, and logs to its conversation', async () => {
+  test('is told of the real client, and logs to its conversation', async () => {
     const { text, notifications } = await connect(await config());
     const clientInfo = { name: 'real', version: '7' };
     const capabilities = { sampling: {}, tasks: {}, extensions: { 'io.modelcontextprotocol/tasks': {}, 'a/b': {} } };
@@ -79,8 +83,10 @@ describe.each(KINDS)('an SDK server, $kind', ({ config, transport, isModern, kee
     await text('log_later', {}, caller);
     await expect.poll(() => notifications).toMatchObject([{ scope: 'ann.one', params: { data: 'error' } }]);
   });
+});
 
-  test.runIf(isModern)('has its rounds passed through', async () => {
+describe.each(KINDS.filter((kind) => kind.isModern))('a 2026 server, $kind', ({ config }) => {
+  test('has its rounds passed through', async () => {
     const { call, send } = await connect(await config());
     expect((await call('ask', {}, asker())).result).toMatchObject({ resultType: 'input_required' });
     const inputResponses = { who: { action: 'accept', content: { name: 'Ann' } } };

@@ -40,6 +40,7 @@ export function defectOf(list: ListName, entry: unknown): string | undefined {
   const shape = SHAPES[list];
   for (const field of Object.keys(shape.shape)) if (entry[field] === null) delete entry[field];
   if (list === 'tools') mendSchemas(entry);
+  else if (list !== 'prompts') entry.name ??= entry.uri ?? entry.uriTemplate;
   const issue = shape.safeParse(entry).error?.issues[0];
   return issue && `${issue.path.join('.')}: ${issue.message}`;
 }

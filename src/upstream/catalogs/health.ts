@@ -20,7 +20,7 @@ export function createHealth({ name, log }: Context, perUser: boolean): Health {
       status.protocolVersion = server.protocolVersion;
     },
     report(error) {
-      const needsUser = perUser && error instanceof Fault && (error.status === 401 || error.status === 403);
+      const needsUser = perUser && error instanceof Fault && error.status !== undefined && error.status <= 500;
       const before = status.state;
       status.state = !error || needsUser ? 'up' : 'down';
       status.error = status.state === 'down' ? explain(error) : undefined;

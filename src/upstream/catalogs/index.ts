@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import { gatewayAs } from '../capabilities.ts';
 import type { Connector } from '../connectors/types.ts';
 import type { Context, Sender } from '../context.ts';
-
 import { explain } from '../fault.ts';
 import type { Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
 import { createDivergence } from './divergence.ts';
@@ -24,6 +23,8 @@ const MAX_USERS = 10_000;
 const MAX_FOLLOWED_USERS = 256;
 const MAX_DISTINCT = 256;
 const CHECK_MS = 2000;
+/** So that many failing requests cause one reading. */
+const SUSPICION_MS = 500;
 const FRESH_MS = {
   shared: { min: 1000, max: 30_000 },
   perUser: { min: 5000, max: 30_000 },
@@ -88,7 +89,7 @@ export function createCatalogs(connector: Connector, context: Context, events: U
   }
 
   function suspect(): void {
-    plain.refreshIn(health.status.state === 'down' ? 1000 : 100);
+    plain.refreshIn(SUSPICION_MS);
   }
 
   /** Keeps `status` true while no requests come, and lets go of what nobody uses. */
@@ -116,15 +117,10 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     const shelf = shelfOf(sender);
     const { key, capabilities } =
       connector.catalogs === 'single' ? plainVariant : context.variantOf(sender.capabilities);
-    const feed =
-      shelf.get(key) ??
-      addFeed(
-        shelf,
-        key,
-        { ...gatewayAs(capabilities), identity: perUser ? sender.identity : undefined },
-        isWorthWaiting(),
-      );
-    if (perUser) feed.sender.identity = sender.identity;
+    const identity = perUser ? sender.identity : undefined;
+    const feed = shelf.get(key) ?? addFeed(shelf, key, { ...gatewayAs(capabilities), identity }, isWorthWaiting());
+    // The user's latest token.
+    feed.sender.identity = identity;
     return feed;
   }
 

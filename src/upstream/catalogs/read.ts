@@ -98,6 +98,7 @@ async function readPage(
   if (reply.error.code === ErrorCode.methodNotFound) return {};
   throw new Fault('unknown', `The upstream answered ${method} with error ${reply.error.code}`, {
     cause: reply.error.message,
+    status: 200,
   });
 }
 

@@ -40,7 +40,7 @@ export const initialize: Handshake = async (link, silenceMs) => {
 export const confirm = (link: Link): Promise<void> => link.tell({ method: 'notifications/initialized' }, link.sender);
 
 export const noCommonVersion = (): Fault =>
-  new Fault('not_sent', 'The upstream accepted no protocol version that the gateway speaks', { gone: true });
+  new Fault('not_sent', 'The upstream accepted no protocol version that the gateway speaks', { status: 200 });
 
 const serverOf = ({ capabilities, instructions }: JsonObject, protocolVersion: string): Server => ({
   protocolVersion,

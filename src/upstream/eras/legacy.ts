@@ -39,7 +39,7 @@ export function legacyDialect(link: Link, server: Server): Dialect {
     },
     request({ method, params, trace }, options) {
       const { task: _task, inputResponses: _responses, requestState: _state, ...known } = params;
-      return link.request({ method, params: known }, trace ? { ...options, headers: trace } : options);
+      return link.request({ method, params: known }, options, trace);
     },
     translate,
     async follow(sender, onEnd, uri) {

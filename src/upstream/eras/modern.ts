@@ -51,21 +51,20 @@ export function modernDialect(link: Link, server: Server): Dialect {
 
 export function modernRequest(link: Link, request: UpstreamRequest, options: CallOptions): Call {
   const { sender } = options;
-  const _meta = {
-    ...(request.params._meta as JsonObject | undefined),
-    [Meta.protocolVersion]: MODERN_VERSION,
-    [Meta.clientInfo]: clientInfoOf(sender),
-    [Meta.clientCapabilities]: declared(sender, link.context.relaysRoots),
-    [Meta.logLevel]: sender.logLevel ?? (sender.takesLogs ? 'debug' : undefined),
-  };
+  // Not spreads: adding keys to a spread copy costs V8 several microseconds.
+  const meta: JsonObject = Object.assign({}, request.params._meta);
+  meta[Meta.protocolVersion] = MODERN_VERSION;
+  meta[Meta.clientInfo] = clientInfoOf(sender);
+  meta[Meta.clientCapabilities] = declared(sender, link.context.relaysRoots);
+  meta[Meta.logLevel] = sender.logLevel ?? (sender.takesLogs ? 'debug' : undefined);
+  const params = Object.assign({}, request.params, { task: undefined, _meta: meta });
   const headers = link.transport.kind === 'http' ? routingHeaders(request) : undefined;
-  const params = { ...request.params, task: undefined, _meta };
-  return link.request({ method: request.method, params }, { ...options, headers });
+  return link.request({ method: request.method, params }, options, headers);
 }
 
 function routingHeaders(request: UpstreamRequest): Record<string, string> {
   const { method, params, tool, trace } = request;
-  const headers: Record<string, string> = { ...trace, 'mcp-method': method };
+  const headers: Record<string, string> = { 'mcp-method': method, ...trace };
   const name = routingName(request);
   if (name !== undefined) headers['mcp-name'] = encodeHeaderValue(name);
   if (!tool) return headers;

@@ -12,7 +12,7 @@ export interface CallOptions {
   silenceMs: number;
   /** Absent for the gateway's own requests. */
   relay?: Relay;
-  headers?: Record<string, string>;
+
   /** For `subscriptions/listen`: called when it is acknowledged, after which it may be silent for good. */
   acknowledged?(): void;
 }

@@ -57,7 +57,7 @@ export class Link {
   }
 
   /** Sends a request under an id of the gateway's own, which also stands in for the caller's progress token. */
-  request({ method, params }: Message, options: CallOptions): Call {
+  request({ method, params }: Message, options: CallOptions, headers?: Record<string, string>): Call {
     lastId = (lastId % ID_SPACE) + 1;
     const call = new Call(lastId, options, this);
     const meta = params?._meta;
@@ -75,7 +75,7 @@ export class Link {
       { jsonrpc: '2.0', id: call.id, method, params },
       options.sender,
       { message: (message) => route(this, message, call), end: (fault) => fault && call.fail(fault) },
-      options.headers,
+      headers,
     );
     return call;
   }

@@ -74,7 +74,10 @@ export function createHttpClient(address: string, credentials: Credentials, mess
     };
 
     function dispatch(own: Record<string, string>): void {
-      (lasting ? streams : calls).dispatch({ method, path: target, headers: { ...own, ...headers }, body }, exchange);
+      (lasting ? streams : calls).dispatch(
+        { method, path: target, headers: Object.assign({}, own, headers), body },
+        exchange,
+      );
     }
 
     function attempt(): void {
