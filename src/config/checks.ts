@@ -1,10 +1,14 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import type { Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
 import { didYouMean } from '../yaml/suggest.ts';
 import { isLoopback } from './addresses.ts';
+import { isUrl } from './auth.ts';
 import type { ProblemAt } from './config-file.ts';
 import { credentialFaults } from './credentials.ts';
 import type { Config } from './schema.ts';
+import type { Snapshot } from './snapshot.ts';
 
 /** `/.well-known` is no valid path for a policy in the first place. */
 const RESERVED_PATH = /^\/approvals(\/|$)/;
@@ -50,6 +54,16 @@ function* checkApprovals({ approvals, auth }: Config, at: ProblemAt): Iterable<P
     yield at(['approvals', 'issuer'], `"approvals.issuer" must be an issuer of "auth": ${issuers.join(' or ')}.`);
   }
 }
+
+const keyFiles = ({ auth }: Config) => (auth === 'none' ? [] : auth.map(({ jwks }) => jwks && !isUrl(jwks) && jwks));
+
+/** An edit that names a key file which is not there would lock every caller out. At the start, one may come later. */
+export const checkNewKeyFiles = (config: Config, running: Config, snapshot: Snapshot, at: ProblemAt): Problem[] =>
+  keyFiles(config).flatMap((file, index) => {
+    if (!file || keyFiles(running).includes(file)) return [];
+    const exists = snapshot.observe(() => existsSync(resolve(config.folder, file)));
+    return exists ? [] : [at(['auth', index, 'jwks'], `There is no key file ${file}.`)];
+  });
 
 /** What is wrong between a policy and the configuration, or another policy. */
 export const checkPolicies = (policies: Policy[], config: Config): Problem[] =>

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
-import { checkConfig, checkPolicies } from './checks.ts';
-import { type ConfigFile, type ConfigSource, readConfig } from './config-file.ts';
+import { checkConfig, checkNewKeyFiles, checkPolicies } from './checks.ts';
+import { type ConfigSource, type ProblemAt, readConfig } from './config-file.ts';
 import { LOCK_FILE, type Lock, readLock } from './lock.ts';
 import { loadPolicies } from './policy-files.ts';
 import type { Config } from './schema.ts';
@@ -31,11 +31,14 @@ export interface Loaded {
 export async function loadDeployment(source: ConfigSource, running?: Config): Promise<Loaded> {
   const snapshot = createSnapshot();
   const read = readConfig(source, snapshot);
-  if (!read.value) return { problems: read.problems, snapshot };
+  // A running gateway logs its problems, and a line of the configuration may hold a password.
+  const discreet = (problem: Problem) => (running || problem.severity === 'warning' ? unquoted(problem) : problem);
+  if (!read.value) return { problems: read.problems.map(discreet), snapshot };
 
-  const { problemAt, locate } = read.value;
+  const { config: written, problemAt: placed, locate } = read.value;
+  const problemAt: ProblemAt = (...problem) => discreet(placed(...problem));
   // The checks must see what will be in force: `auth: none` is not made safe by a `listen` that is yet to apply.
-  const config = running ? keepRunning(read.value.config, running) : read.value.config;
+  const config = running ? keepRunning(written, running) : written;
   const { policies, problems: policyProblems } = loadPolicies(config.policies.map(locate), {
     snapshot,
     except: typeof source === 'string' ? source : undefined,
@@ -44,7 +47,8 @@ export async function loadDeployment(source: ConfigSource, running?: Config): Pr
   const lock = readLock(locate(LOCK_FILE), snapshot);
 
   const problems = [
-    ...(running ? restartWarnings(read.value, running) : []),
+    ...(running ? restartWarnings(written, running, problemAt) : []),
+    ...(running ? checkNewKeyFiles(config, running, snapshot, problemAt) : []),
     ...checkConfig(config, problemAt),
     ...policyProblems,
     ...checkPolicies(policies, config),
@@ -54,13 +58,20 @@ export async function loadDeployment(source: ConfigSource, running?: Config): Pr
   return { deployment: failed ? undefined : { config, policies, lock: lock.value }, problems, snapshot };
 }
 
+/** The problem without its line, or the advice that repeats it. */
+const unquoted = (problem: Problem): Problem => ({
+  ...problem,
+  message: problem.message.replace(/(in quotes): .*/s, '$1.'),
+  excerpt: undefined,
+});
+
 const keepRunning = (config: Config, running: Config): Config => ({
   ...config,
   ...Object.fromEntries(FIXED_KEYS.map((key) => [key, running[key]])),
   admin: { ...config.admin, listen: running.admin.listen },
 });
 
-function restartWarnings({ config, problemAt }: ConfigFile, running: Config): Problem[] {
+function restartWarnings(config: Config, running: Config, problemAt: ProblemAt): Problem[] {
   const changed: string[][] = FIXED_KEYS.filter((key) => !isDeepStrictEqual(config[key], running[key])).map((key) => [
     key,
   ]);

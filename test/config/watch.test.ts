@@ -110,6 +110,28 @@ test('a bad edit is reported once, and its repair is picked up', async () => {
   expect((await next()).paths).toEqual(['/mcp']);
 });
 
+test.each([
+  'store: redis://:planted@cache:6379',
+  'admin: { token: planted, lisen: 1 }',
+  'admin: { token: !planted x }',
+  'admin:\n  token: @planted',
+])('what is reported of %j, and so logged, quotes no secret', async (line) => {
+  const { write, onLoad } = await watch();
+  write({ 'toolgate.yaml': `${line}\n${CONFIG}` });
+  await pass(2000);
+  const { problems } = onLoad.mock.lastCall[0];
+  expect(problems).not.toEqual([]);
+  expect(JSON.stringify(problems)).not.toContain('planted');
+});
+
+test('an edit that names a key file waits until the file is there', async () => {
+  const { write, next } = await watch();
+  write({ 'toolgate.yaml': `auth: { issuer: "https://login.example.com", jwks: keys.json }\n${UPSTREAMS}` });
+  expect((await next()).messages).toEqual(['error: There is no key file keys.json.']);
+  write({ 'keys.json': '{ "keys": [] }' });
+  expect((await next()).config.auth).toMatchObject([{ jwks: 'keys.json' }]);
+});
+
 test('other files cause no reload', async () => {
   const { write, onLoad } = await watch();
   write({ 'audit.jsonl': '{}', 'policies/.shop.yaml.swp': '', 'policies/shop.test.yaml': '' });
