@@ -1,14 +1,12 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
 import { checkConfig, checkNewKeyFiles, checkPolicies } from './checks.ts';
 import { type ConfigSource, type ProblemAt, readConfig } from './config-file.ts';
 import { LOCK_FILE, type Lock, readLock } from './lock.ts';
 import { loadPolicies } from './policy-files.ts';
+import { keepRunning, restartWarnings } from './restart.ts';
 import type { Config } from './schema.ts';
 import { createSnapshot, type Snapshot } from './snapshot.ts';
-
-const FIXED_KEYS = ['listen', 'publicUrl', 'store', 'audit', 'tracing', 'log', 'limits'] as const;
 
 /** All that a gateway runs on. */
 export interface Deployment {
@@ -64,19 +62,3 @@ const unquoted = (problem: Problem): Problem => ({
   message: problem.message.replace(/(in quotes): .*/s, '$1.'),
   excerpt: undefined,
 });
-
-const keepRunning = (config: Config, running: Config): Config => ({
-  ...config,
-  ...Object.fromEntries(FIXED_KEYS.map((key) => [key, running[key]])),
-  admin: { ...config.admin, listen: running.admin.listen },
-});
-
-function restartWarnings(config: Config, running: Config, problemAt: ProblemAt): Problem[] {
-  const changed: string[][] = FIXED_KEYS.filter((key) => !isDeepStrictEqual(config[key], running[key])).map((key) => [
-    key,
-  ]);
-  if (!isDeepStrictEqual(config.admin.listen, running.admin.listen)) changed.push(['admin', 'listen']);
-  return changed.map((path) =>
-    problemAt(path, `A change to "${path.join('.')}" needs a restart. The running value stays until then.`, 'warning'),
-  );
-}

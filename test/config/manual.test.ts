@@ -9,7 +9,7 @@ const manual = readFileSync(new URL('../../docs/configuration.md', import.meta.u
 /** The first two cells of each row in the first table under a heading. */
 function rows(heading: string): string[][] {
   const [table] = /(^\|.*\n)+/m.exec(manual.slice(manual.indexOf(`## ${heading}\n`)));
-  return [...table.matchAll(/^\| `([\w.]+)` \|([^|]*)/gm)].map(([, key, cell]) => [key, cell.replaceAll('`', '')]);
+  return [...table.matchAll(/^\| `([\w.]+)` +\|([^|]*)/gm)].map(([, key, cell]) => [key, cell.replaceAll('`', '')]);
 }
 
 test('the manual lists every key', () => {

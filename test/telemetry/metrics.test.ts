@@ -77,5 +77,7 @@ test('the manual lists every metric, with its type', async () => {
   const { scrape } = await startTelemetry();
   const manual = readFileSync(new URL('../../docs/telemetry.md', import.meta.url), 'utf8');
   const pairs = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map((match) => match.slice(1)).sort();
-  expect(pairs(manual, /^\| `(toolgate_\w+)` \| (\w+)/gm)).toEqual(pairs(await scrape(), /TYPE (toolgate_\w+) (\w+)/g));
+  expect(pairs(manual, /^\| `(toolgate_\w+)` +\| (\w+)/gm)).toEqual(
+    pairs(await scrape(), /TYPE (toolgate_\w+) (\w+)/g),
+  );
 });
