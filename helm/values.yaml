@@ -39,7 +39,7 @@ listen:
   # Probes, metrics, the console and the admin API. No Ingress or route leads to it.
   adminPort: 9090
 
-# A pod's grace period is the sum of these and 5 s more.
+# A pod's grace period is the sum of these and 10 s for the last writes.
 shutdown:
   # How long a stopping pod still takes new calls, while load balancers learn that it is going.
   delaySeconds: 10

@@ -26,7 +26,7 @@ spec:
         {{- end }}
     spec:
       {{- include "toolgate.pod" (dict "root" . "values" .Values) | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.drainSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.drainSeconds 10 }}
       # Makes the pause container process 1, which reaps what `command` upstreams leave behind.
       shareProcessNamespace: true
       topologySpreadConstraints:

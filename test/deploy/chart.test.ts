@@ -77,7 +77,7 @@ describeWith(['helm'], 'the chart', () => {
   test('the grace period outlasts the shutdown', async () => {
     const manifests = await render('default', { shutdown: { delaySeconds: 20, drainSeconds: 600 } });
     expect(configOf(manifests).limits).toEqual({ shutdownDelay: '20s', shutdown: '600s' });
-    expect(manifests.get('Deployment').spec.template.spec.terminationGracePeriodSeconds).toBe(625);
+    expect(manifests.get('Deployment').spec.template.spec.terminationGracePeriodSeconds).toBe(630);
   });
 
   test('texts and large numbers arrive as they were written', async () => {

@@ -8,7 +8,6 @@ import { fileURLToPath } from 'node:url';
 import { afterAll } from 'vitest';
 
 export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
-export const TOOLGATE = join(ROOT, 'dist/cli/main.js');
 
 const cleanUps: (() => unknown)[] = [];
 

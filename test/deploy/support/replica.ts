@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { type ClientOptions, connectLegacy } from '../../support/clients.ts';
+import { CLI } from '../../support/gateway.ts';
 import { reservePort } from '../../support/redis.ts';
 import { LEDGER_POLICY } from './ledger.ts';
-import { answers, atEnd, start, TOOLGATE, tempFolder } from './processes.ts';
+import { answers, atEnd, start, tempFolder } from './processes.ts';
 
 /** The built `toolgate serve` in front of a ledger. It can be started again, on the same ports. */
 export async function prepareReplica(ledgerUrl: string, config: object) {
@@ -30,20 +30,18 @@ export async function prepareReplica(ledgerUrl: string, config: object) {
     url: `http://${address}/mcp`,
     readyUrl,
     async start() {
-      const replica = start(process.execPath, [TOOLGATE, 'serve', '--config', file]);
+      const replica = start(process.execPath, [CLI, 'serve', '--config', file]);
       await replica.until(answers(readyUrl));
       return replica;
     },
   };
 }
 
-/** The official 2025-era client, with its standing stream. */
-export async function connect(url: string, { name = 'test', token = '' } = {}) {
-  const client = new Client({ name, version: '1.0.0' });
-  const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
-  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }));
+/** The official 2025-era client, closed when the test file ends. */
+export async function connect(url: string, options?: ClientOptions) {
+  const client = await connectLegacy(url, options);
   atEnd(() => client.close());
   return client;
 }
 
-export const toolNames = async (client: Client) => (await client.listTools()).tools.map(({ name }) => name).sort();
+export const toolNames = async (client) => (await client.listTools()).tools.map(({ name }) => name).sort();
