@@ -1,4 +1,4 @@
-// Preloaded into peers. supergateway has no option for its address, and would listen on every interface.
+// Preloaded into servers from npm that have no option for their address, and would listen on every interface.
 import { Server } from 'node:net';
 
 const { listen } = Server.prototype;

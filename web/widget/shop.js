@@ -31,7 +31,7 @@ addEventListener('message', ({ source, data }) => {
   if (method === undefined) {
     waiting.get(id)?.(data);
     waiting.delete(id);
-  } else if (method === 'ui/notifications/tool-result') showResult(params);
+  } else if (method === 'ui/notifications/tool-result') update({ error: '', ...newsOf(params) });
   else if (method === 'ui/notifications/host-context-changed') applyTheme(params);
   else if (method === 'ping' || method === 'ui/resource-teardown') post({ id, result: {} });
   else if (id !== undefined) post({ id, error: { code: -32601, message: 'Method not found' } });
@@ -41,18 +41,24 @@ function applyTheme({ theme }) {
   if (theme) document.documentElement.style.colorScheme = theme;
 }
 
-async function callTool(name, args) {
-  update({ busy: true });
+const callTool = (name, args) => request('tools/call', { name, arguments: args });
+
+/** What a result changes in the view. */
+const newsOf = ({ isError, content, structuredContent, _meta }) => ({
+  ...(isError ? { error: content[0].text } : structuredContent),
+  ..._meta?.['toolgate/state'],
+});
+
+async function press(tool, args) {
+  update({ busy: true, error: '' });
   try {
-    showResult(await request('tools/call', { name, arguments: args }));
+    const news = newsOf(await callTool(tool, args));
+    // The model may have changed the cart meanwhile, and only the shop's own results carry it.
+    const stale = !news.cart && news.tools?.includes('search_products');
+    update({ ...news, ...(stale && newsOf(await callTool('search_products', { query: view.query }))), busy: false });
   } catch (error) {
     update({ error: error.message, busy: false });
   }
-}
-
-function showResult({ isError, content, structuredContent, _meta }) {
-  const error = isError ? content[0].text : '';
-  update({ ...(!isError && structuredContent), ..._meta?.['toolgate/state'], error, busy: false });
 }
 
 // The screens. `append` keeps every string as text.
@@ -66,7 +72,7 @@ function element(tag, className, ...children) {
 const button = (className, label, tool, args = {}) =>
   Object.assign(element('button', className, label), {
     disabled: view.busy || !view.tools.includes(tool),
-    onclick: () => callTool(tool, args),
+    onclick: () => press(tool, args),
   });
 
 const row = ({ name, description, price }, ...actions) =>

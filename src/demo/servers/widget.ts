@@ -7,8 +7,12 @@ const MIME_TYPE = 'text/html;profile=mcp-app';
 /** The `_meta` of a tool that the widget may call. Each key stands twice: for MCP Apps hosts and for ChatGPT. */
 export const CALLED_BY_WIDGET = { ui: { visibility: ['model', 'app'] }, 'openai/widgetAccessible': true };
 
-/** The `_meta` of a tool whose result the widget shows. */
-export const SHOWN_IN_WIDGET = { ui: { resourceUri: URI }, 'openai/outputTemplate': URI };
+/** The `_meta` of a tool whose result the widget shows, and which it calls to refresh that. */
+export const SHOWN_IN_WIDGET = {
+  ...CALLED_BY_WIDGET,
+  ui: { ...CALLED_BY_WIDGET.ui, resourceUri: URI },
+  'openai/outputTemplate': URI,
+};
 
 const readAsset = (name: string): Promise<string> =>
   readFile(new URL(`../../../web/widget/${name}`, import.meta.url), 'utf8');
