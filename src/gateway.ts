@@ -10,6 +10,8 @@ import { createTraffic, type Traffic } from './server/traffic.ts';
 import { formatProblem } from './yaml/problem.ts';
 
 const DRAIN_POLL_MS = 20;
+/** For abandoned calls to be marked as unsettled, audited and answered. */
+const SETTLE_MS = 1000;
 
 export interface Gateway {
   /** The MCP endpoints, OAuth discovery and approval pages. It must be served by `@hono/node-server`. */
@@ -59,15 +61,22 @@ export async function assemble(
 
 async function drain(runtime: Runtime, traffic: Traffic): Promise<void> {
   const { limits, running, telemetry } = runtime.services;
-  const deadline = performance.now() + limits.shutdown;
-  const isBusy = (): boolean => traffic.requests.count() > 0 || running.calls > 0;
-  traffic.draining = true;
-  do {
-    for (const end of traffic.standing) end();
-    await sleep(DRAIN_POLL_MS);
-  } while (isBusy() && performance.now() < deadline);
+  async function isIdleWithin(ms: number): Promise<boolean> {
+    const deadline = performance.now() + ms;
+    do {
+      for (const end of traffic.standing) end();
+      await sleep(DRAIN_POLL_MS);
+      if (traffic.requests.count() === 0 && running.size === 0) return true;
+    } while (performance.now() < deadline);
+    return false;
+  }
 
-  if (isBusy()) telemetry.log.warn({ calls: running.calls }, 'calls were still in flight after limits.shutdown');
+  traffic.draining = true;
+  if (!(await isIdleWithin(limits.shutdown))) {
+    telemetry.log.warn({ calls: running.size }, 'calls were still in flight after limits.shutdown');
+    for (const call of running) call.abandon?.();
+    await isIdleWithin(SETTLE_MS);
+  }
   traffic.stop();
   await runtime.close();
 }

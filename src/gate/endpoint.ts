@@ -24,7 +24,7 @@ export interface Services {
   facts: FactCache;
   staleLists: StaleLists;
   /** Calls that are still being followed, whether or not their clients wait. */
-  running: { calls: number };
+  running: Set<{ abandon?(): void }>;
 }
 
 /** One revision of a policy, with what stands behind it. A request keeps the endpoint that it began with. */

@@ -43,7 +43,7 @@ export const createServices = (
   turns: createTurns(),
   facts: createFactCache(),
   staleLists: createStaleLists(given.telemetry.log),
-  running: { calls: 0 },
+  running: new Set(),
 });
 
 export const createEndpoint = (services: Services, policy: Policy, upstreams: Upstream[], lock?: Lock): Endpoint => ({

@@ -19,8 +19,15 @@ export const LOCAL: Identity = {
   key: digest('', 'local'),
 };
 
+interface Options {
+  folder: string;
+  log: Logger;
+  /** What every resource starts with. Default: its origin. */
+  publicUrl?: string;
+}
+
 /** Reads nothing until the first token comes, so the gateway starts while an issuer is down. */
-export function createAuthenticator(auth: AuthConfig, { folder, log }: { folder: string; log: Logger }): Authenticator {
+export function createAuthenticator(auth: AuthConfig, { folder, log, publicUrl }: Options): Authenticator {
   if (auth === 'none') {
     return { required: false, authenticate: () => LOCAL, identify: () => LOCAL, ...createDiscovery([]) };
   }
@@ -70,6 +77,6 @@ export function createAuthenticator(auth: AuthConfig, { folder, log }: { folder:
       const issuer = issuerNamed(name);
       return 'cause' in issuer ? issuer : issuer.identify(claims);
     },
-    ...createDiscovery(auth),
+    ...createDiscovery(auth, publicUrl),
   };
 }

@@ -4,27 +4,28 @@ import type { Authenticator } from './types.ts';
 /** RFC 6750 allows neither quotes, backslashes nor anything beyond printable ASCII in these values. */
 const quoted = (value: string): string => `"${value.replace(/[^ !#-[\]-~]/g, '?')}"`;
 
-function metadataUrl(resource: string): string {
-  const { origin, pathname } = new URL(resource);
-  return `${origin}/.well-known/oauth-protected-resource${pathname === '/' ? '' : pathname}`;
+/** Below `publicUrl`, which is all that is sure to reach the gateway. */
+function metadataUrl(resource: string, publicUrl = new URL(resource).origin): string {
+  const path = resource.slice(publicUrl.length);
+  return `${publicUrl}/.well-known/oauth-protected-resource${path === '/' ? '' : path}`;
 }
 
 /** What tells a client where and how to sign in. */
-export function createDiscovery(issuers: Issuer[]): Pick<Authenticator, 'challenge' | 'metadata'> {
+export function createDiscovery(issuers: Issuer[], publicUrl?: string): Pick<Authenticator, 'challenge' | 'metadata'> {
   const always = issuers.flatMap(({ scopes = [] }) => scopes);
   const withAlways = (scopes: string[]): string[] => [...new Set([...always, ...scopes])];
   return {
     challenge(resource, { error, description, scopes = [] }) {
       const parameters = Object.entries({
-        resource_metadata: metadataUrl(resource),
+        resource_metadata: metadataUrl(resource, publicUrl),
         scope: withAlways(scopes).join(' '),
         error,
         error_description: description,
       });
       return `Bearer ${parameters.flatMap(([name, value]) => (value ? `${name}=${quoted(value)}` : [])).join(', ')}`;
     },
-    metadata(resource, scopes) {
-      const supported = withAlways(scopes);
+    metadata(resource) {
+      const supported = withAlways([]);
       return {
         resource,
         authorization_servers: issuers.map(({ issuer }) => issuer),

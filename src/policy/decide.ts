@@ -6,9 +6,9 @@ import { evaluateArguments, Halt, type Obstacle, obstacleIn } from './evaluate.t
 import { currentStep } from './memory.ts';
 import type { Rule } from './model.ts';
 import type { Plan } from './plan.ts';
-import { Scope } from './scope.ts';
+import { outsideAnyConversation, Scope } from './scope.ts';
 import { addTolls } from './tolls.ts';
-import type { Decision, Permit, Refusal, Situation } from './types.ts';
+import type { Decision, Permit, Refusal, Situation, User } from './types.ts';
 
 /**
  * Judges a call of a tool, a prompt with its arguments, or a read of a resource. The order is: granted at all, identity
@@ -22,6 +22,19 @@ export function decide(plan: Plan, situation: Situation, args?: JsonObject): Dec
   } catch (error) {
     return obstacleIn(error);
   }
+}
+
+/** The refusal that `decide` would give if the user must not learn of the target. It needs nothing stored or read. */
+export function hiddenFrom(plan: Plan, user: User): Refusal | undefined {
+  const scope = new Scope(plan.policy, outsideAnyConversation(user), { target: plan.target });
+  const obstacle = judgeIdentity(plan, scope, {
+    kind: 'permit',
+    args: undefined,
+    charges: [],
+    consents: [],
+    waived: [],
+  });
+  return obstacle?.kind === 'refusal' && obstacle.hidden ? obstacle : undefined;
 }
 
 /** The obstacle, unless its rule is only being tried out: then the permit notes it. */

@@ -1,6 +1,6 @@
 export { compileStandalone } from './cel/standalone.ts';
 export { compilePolicy } from './compile/index.ts';
-export { decide } from './decide.ts';
+export { decide, hiddenFrom } from './decide.ts';
 export { applyEffects } from './effects.ts';
 export { createLister } from './lister/index.ts';
 export { currentStep, editMemory, readMemory } from './memory.ts';

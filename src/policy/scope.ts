@@ -130,3 +130,12 @@ function jsonIn(text: string | undefined): unknown {
     return undefined;
   }
 }
+
+/** For judging by identity alone. */
+export const outsideAnyConversation = (user: User): Situation => ({
+  user,
+  conversation: { id: '', source: 'user' },
+  memory: {},
+  now: 0,
+  fact: () => ({ unavailable: 'no conversation' }),
+});

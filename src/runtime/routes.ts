@@ -47,7 +47,7 @@ export function buildRouting(deployment: Deployment, previous: Routing | undefin
   const authenticator =
     previous && isDeepStrictEqual(before?.auth, config.auth)
       ? previous.authenticator
-      : createAuthenticator(config.auth, { folder: config.folder, log: services.telemetry.log });
+      : createAuthenticator(config.auth, { folder: config.folder, log: services.telemetry.log, publicUrl });
 
   const upstreams = new Map(
     Object.entries(config.upstreams).map(([name, settings]) => {

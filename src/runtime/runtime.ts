@@ -19,7 +19,7 @@ import { buildRouting, type Route, type Routing } from './routes.ts';
 /** Requests that began just before a reload may still be on their way to a replaced upstream. */
 const RETIREMENT_MS = 2000;
 /** An upstream waits for its calls before it closes, and by now they have had their time. */
-const DISCONNECT_MS = 3000;
+const DISCONNECT_MS = 2000;
 
 /** The running gateway, without its HTTP servers. */
 export interface Runtime {

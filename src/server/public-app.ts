@@ -27,8 +27,9 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
     );
   }
 
-  app.use('/.well-known/*', cors());
-  app.get(`${RESOURCE_METADATA}/*`, (c) => {
+  const pages = new Hono();
+  pages.use('/.well-known/*', cors());
+  pages.get(`${RESOURCE_METADATA}/*`, (c) => {
     const path = c.req.path.slice(c.req.path.indexOf(RESOURCE_METADATA) + RESOURCE_METADATA.length);
     const [firstRoute] = runtime.routing.routes.values();
     const route = path.length > 1 ? routeFor(path) : (routeFor('/') ?? routeFor('/mcp') ?? firstRoute);
@@ -36,13 +37,13 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
     // Scopes that rules ask for are left out: clients would request them all at sign-in, rather than when needed.
     return c.json(route.authenticator.metadata(route.resource, []));
   });
-  app.get('/.well-known/jwks.json', async (c) => c.json(await runtime.signer.jwks()));
-  app.get('/.well-known/openai-apps-challenge', (c) => {
+  pages.get('/.well-known/jwks.json', async (c) => c.json(await runtime.signer.jwks()));
+  pages.get('/.well-known/openai-apps-challenge', (c) => {
     const token = runtime.routing.deployment.config.openaiAppsChallenge;
     return token === undefined ? c.notFound() : c.text(token);
   });
 
-  app.route(
+  pages.route(
     '/approvals',
     approvalPages({
       consents: runtime.consents,
@@ -53,6 +54,8 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
       authenticator: () => runtime.routing.authenticator,
     }),
   );
+
+  for (const prefix of new Set(['', base])) app.route(prefix, pages);
 
   // Endpoints come and go with reloads, so they are looked up rather than routed.
   app.all('*', async (c, next) => {

@@ -21,7 +21,10 @@ export async function forward(call: Call, pass: Pass): Promise<Outcome> {
     if (channel.cancelled) channel.onCancel();
   }
 
-  const outcome = await exchange.outcome;
+  const outcome = await new Promise<Outcome>((resolve) => {
+    call.abandon = () => resolve({ failure: 'unknown', message: 'the gateway had to shut down' });
+    exchange.outcome.then(resolve);
+  });
   channel.onCancel = undefined;
   audit.upstreamMs = performance.now() - sentAt;
   return outcome;

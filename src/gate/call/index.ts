@@ -1,8 +1,7 @@
 import { isObject } from '../../mcp/json.ts';
 import { ErrorCode, rpcError } from '../../mcp/protocol.ts';
-import { decide, normaliseUri, type Plan, planFor, type Refusal, type Target } from '../../policy/index.ts';
+import { hiddenFrom, normaliseUri, type Plan, planFor, type Refusal, type Target } from '../../policy/index.ts';
 import { openRecord } from '../audit.ts';
-import { inquire } from '../facts.ts';
 import { CHANGED_DEFINITION, refusal, UNKNOWN } from '../refusals.ts';
 import type { Reply } from '../request.ts';
 import { resourcePlan, routeResource } from '../view/routes.ts';
@@ -59,13 +58,13 @@ function callOf(visit: Visit, name: string, { plan, upstream, tool }: Subject): 
 
 function begin(visit: Visit, name: string, subject: Subject): Promise<Reply> {
   const call = callOf(visit, name, subject);
+  // Ahead of any wait, read or complaint, each of which would tell what is hidden from what is absent.
+  const hidden = visit.endpoint.policy.enforce && hiddenFrom(call.plan, visit.request.identity.user);
+  if (hidden) return tellRefusal(call, hidden);
   return call.channel.ask ? run(call) : withParking(call, run);
 }
 
-function isHidden(visit: Visit, plan: Plan): boolean {
-  const decision = decide(plan, inquire(visit, {}, 'fresh').situation);
-  return decision.kind === 'refusal' && decision.hidden === true;
-}
+const isHidden = ({ request }: Visit, plan: Plan): boolean => hiddenFrom(plan, request.identity.user) !== undefined;
 
 /** What no catalog has is unknown, unless it would be granted on an upstream whose catalog is missing. */
 function refuseAbsent(visit: Visit, target: Target): Promise<Reply> {

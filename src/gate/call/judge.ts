@@ -37,8 +37,7 @@ export async function judge(call: Call, recalled?: Snapshot): Promise<Judgement>
   const inquiry = inquire(visit, snapshot.memory, 'fresh');
   call.readings = inquiry.readings;
   const decided = await inquiry.ask<Permit | Refusal>((situation) => decide(plan, situation, args));
-  const isHidden = decided.kind === 'refusal' && decided.hidden;
-  return { decision: isHidden ? decided : (callerProblem(call) ?? decided), inquiry, snapshot };
+  return { decision: callerProblem(call) ?? decided, inquiry, snapshot };
 }
 
 function callerProblem({ visit, plan }: Call): Refusal | undefined {

@@ -4,6 +4,10 @@ import type { Call } from './call.ts';
 
 const LEASE_MS = 9000;
 const RENEW_MS = 2500;
+const RELEASE_RETRY_MS = 500;
+const RELEASE_TRIES = 120;
+
+type Outcome = 'settled' | 'unsettled';
 
 export const isLeased = ({ lease }: ConversationRecord): boolean => lease !== undefined && lease.until > Date.now();
 
@@ -21,38 +25,40 @@ export const beginLease = (call: Call, record: ConversationRecord): Partial<Conv
   unsettled: orNone(unsettledTools(call.visit.endpoint, record)),
 });
 
-/** The changes that give the lease up. */
-export function endLease(
-  call: Call,
-  record: ConversationRecord,
-  how: 'settled' | 'unsettled',
-): Partial<ConversationRecord> {
-  const lease = how === 'unsettled' && record.lease ? { ...record.lease, until: Date.now() } : undefined;
-  return {
-    lease: undefined,
-    finished: call.audit.id,
-    unsettled: orNone(unsettledTools(call.visit.endpoint, { ...record, lease })),
-  };
+/** The changes that give the lease up. A call that has lost its lease can still be marked as unsettled. */
+export function endLease(call: Call, record: ConversationRecord, how: Outcome): Partial<ConversationRecord> {
+  const lease = how === 'unsettled' ? { call: call.audit.id, tool: riskyTool(call), until: Date.now() } : undefined;
+  const unsettled = orNone(unsettledTools(call.visit.endpoint, { ...record, lease }));
+  return holdsLease(call, record) ? { lease: undefined, finished: call.audit.id, unsettled } : { unsettled };
 }
 
-/** Gives the lease up with no effects. If the store is down, the lease lapses by itself. */
-export const releaseLease = (call: Call, how: 'settled' | 'unsettled'): Promise<unknown> =>
-  amendHeld(call, (record) => endLease(call, record, how));
-
-/** Renews the lease until the returned function is called. */
-export function keepLease(call: Call): () => void {
-  const renew = ({ lease }: ConversationRecord): Partial<ConversationRecord> => ({
-    lease: lease && { ...lease, until: Date.now() + LEASE_MS },
-  });
-  const timer = setInterval(() => void amendHeld(call, renew), RENEW_MS);
-  return () => clearInterval(timer);
-}
-
-function amendHeld(call: Call, changes: (record: ConversationRecord) => Partial<ConversationRecord>): Promise<unknown> {
+/**
+ * Gives the lease up with no effects. While the store is down it keeps trying in the background, since a lease left
+ * behind would mark a call whose outcome is known as unsettled.
+ */
+export async function releaseLease(call: Call, how: Outcome, tries = RELEASE_TRIES): Promise<void> {
   const { endpoint, place } = call.visit;
-  return amend(endpoint, place, (record) =>
-    record && holdsLease(call, record) ? { ...record, ...changes(record) } : record,
-  ).catch((error: unknown) => endpoint.services.telemetry.log.warn({ err: error }, 'a lease could not be written'));
+  try {
+    await amend(endpoint, place, (found) => {
+      const record = found ?? {};
+      const isOpen = holdsLease(call, record) || (how === 'unsettled' && record.finished !== call.audit.id);
+      return isOpen ? { ...record, ...endLease(call, record, how) } : found;
+    });
+  } catch (error) {
+    if (tries > 1) setTimeout(releaseLease, RELEASE_RETRY_MS, call, how, tries - 1).unref();
+    else endpoint.services.telemetry.log.warn({ err: error }, 'a lease could not be given up');
+  }
+}
+
+/** Renews the lease until the returned function is called. A renewal that fails is made up for by the next. */
+export function keepLease(call: Call): () => void {
+  const { endpoint, place } = call.visit;
+  const renewed = (record: ConversationRecord | undefined): ConversationRecord | undefined =>
+    record?.lease && holdsLease(call, record)
+      ? { ...record, lease: { ...record.lease, until: Date.now() + LEASE_MS } }
+      : record;
+  const timer = setInterval(() => amend(endpoint, place, renewed).catch(() => {}), RENEW_MS);
+  return () => clearInterval(timer);
 }
 
 /** A lease that nobody gave up stands for a call whose outcome is unknown. */

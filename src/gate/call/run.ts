@@ -23,7 +23,7 @@ const BAD_ROUND = rpcError(
 export async function run(call: Call): Promise<Reply> {
   const { endpoint, request, place } = call.visit;
   const { turns, rounds, limits, running } = endpoint.services;
-  running.calls++;
+  running.add(call);
   try {
     const problem = malformed(request.params);
     if (problem) return rpcError(ErrorCode.invalidParams, problem);
@@ -45,7 +45,7 @@ export async function run(call: Call): Promise<Reply> {
   } catch (error) {
     return await tellRefusal(call, refusalFor(error));
   } finally {
-    running.calls--;
+    running.delete(call);
   }
 }
 
@@ -68,7 +68,7 @@ async function perform(call: Call, refused?: Refusal): Promise<Settlement | Excl
 
 /** The upstream is still waiting for this round's answers, which reach it only if the rules still allow the call. */
 async function resume(call: Call, parked: string): Promise<Reply> {
-  const { decision } = await judge(call);
+  const decision = await judge(call).then((judgement) => judgement.decision, refusalFor);
   if (decision.kind === 'permit' || !call.visit.endpoint.policy.enforce) return resumeParked(call, parked);
   await abandonParked(call, parked);
   return tellRefusal(call, decision);

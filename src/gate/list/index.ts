@@ -1,5 +1,5 @@
 import { ErrorCode, rpcError } from '../../mcp/protocol.ts';
-import { decide, type Listing } from '../../policy/index.ts';
+import { hiddenFrom, type Listing } from '../../policy/index.ts';
 import { inquire } from '../facts.ts';
 import type { Reply } from '../request.ts';
 import { resourcePlan, showsWidget } from '../view/routes.ts';
@@ -57,8 +57,9 @@ export const listPrompts = (visit: Visit): Promise<Reply> => list(visit, 'prompt
 export const listTemplates = (visit: Visit): Promise<Reply> => list(visit, 'resourceTemplates', visit.view.templates);
 
 export const listResources = (visit: Visit): Promise<Reply> =>
-  list(visit, 'resources', visit.view.resources, ({ name }) => {
-    if (!showsWidget(visit, name)) return false;
-    const decision = decide(resourcePlan(visit, name), inquire(visit, {}, 'recent').situation);
-    return decision.kind !== 'refusal' || !decision.hidden;
-  });
+  list(
+    visit,
+    'resources',
+    visit.view.resources,
+    ({ name }) => showsWidget(visit, name) && !hiddenFrom(resourcePlan(visit, name), visit.request.identity.user),
+  );

@@ -5,8 +5,8 @@ import type { Obstacle } from '../evaluate.ts';
 import { currentStep } from '../memory.ts';
 import type { Check, Policy } from '../model.ts';
 import type { Plan } from '../plan.ts';
-import { Scope } from '../scope.ts';
-import type { Lister, Listing, NeedsFacts, Situation, User } from '../types.ts';
+import { outsideAnyConversation, Scope } from '../scope.ts';
+import type { Lister, Listing, NeedsFacts, User } from '../types.ts';
 import { type Cohort, formCohorts, readsTarget } from './cohorts.ts';
 import { situationFingerprint, userFingerprint } from './fingerprint.ts';
 
@@ -118,14 +118,6 @@ function judgeCohorts(cohorts: Cohort[], scope: Scope): Outcome[] | NeedsFacts {
   });
   return needed.size > 0 ? { kind: 'needs', facts: [...needed.values()] } : outcomes;
 }
-
-const outsideAnyConversation = (user: User): Situation => ({
-  user,
-  conversation: { id: '', source: 'user' },
-  memory: {},
-  now: 0,
-  fact: () => ({ unavailable: 'no conversation' }),
-});
 
 const sizeOf = ({ visible, heldBack }: Listing, key: string): number =>
   ENTRY_SIZE + key.length + visible.length + heldBack.length;
