@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { duration } from '../yaml/duration.ts';
+import { headers } from './headers.ts';
 import { size } from './units.ts';
 
 const count = z.int().positive();
@@ -12,12 +13,7 @@ const webhookSchema = z.strictObject({
   url: z
     .url({ protocol: /^https?$/, error: 'Write an http:// or https:// URL', abort: true })
     .refine((url) => !/^[^/]*\/\/[^/?#]*@/.test(url), 'Put the credentials in "headers", not in the URL'),
-  headers: z
-    .record(
-      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
-      z.string().regex(/^[\t\x20-\x7e]*$/, 'A header holds one line of ASCII text'),
-    )
-    .optional(),
+  headers: headers.optional(),
   secret: filled.optional().describe('Signs each body: Toolgate-Signature is sha256= and its HMAC in hexadecimal.'),
 });
 

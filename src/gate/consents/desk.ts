@@ -1,7 +1,7 @@
 import type { Identity } from '../../identity/types.ts';
 import { answerRecord } from './audit.ts';
 import type { Entry, Ledger } from './ledger.ts';
-import { answerBy, mayAnswer } from './people.ts';
+import { answerBy, hasOneOf, mayAnswer } from './people.ts';
 import { type ConsentRequest, openQuestions, type Question } from './request.ts';
 import type { ConsentsOptions } from './types.ts';
 
@@ -22,7 +22,7 @@ export interface Desk {
 }
 
 const mayConcern = ({ caller, awaits }: Entry, { key, user }: Identity): boolean =>
-  caller === key || awaits.some((roles) => roles.length === 0 || roles.some((role) => user.roles.includes(role)));
+  caller === key || awaits.some((roles) => hasOneOf(roles, user));
 
 const isParty = ({ caller, questions, no }: ConsentRequest, { key }: Identity): boolean =>
   caller.key === key || no?.key === key || questions.some(({ yes }) => yes?.key === key);

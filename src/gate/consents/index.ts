@@ -1,7 +1,7 @@
 import { createCheck } from './check.ts';
 import { createDesk, type Desk } from './desk.ts';
 import { createLedger } from './ledger.ts';
-import { type ConsentRequest, linkTo, openQuestions } from './request.ts';
+import { type ConsentRequest, linkTo, openApprovals } from './request.ts';
 import type { CheckConsent, ConsentsOptions } from './types.ts';
 import { announce } from './webhook.ts';
 
@@ -11,7 +11,7 @@ export interface Consents extends Desk {
 }
 
 const awaitedRules = (request: ConsentRequest | undefined): string[] =>
-  request ? openQuestions(request).flatMap(({ kind, rule }) => (kind === 'approve' ? [rule.id] : [])) : [];
+  request ? openApprovals(request).map(({ rule }) => rule.id) : [];
 
 export function createConsents(options: ConsentsOptions): Consents {
   const { store, config, publicUrl, telemetry } = options;

@@ -1,7 +1,7 @@
 import type { ApprovalsConfig } from '../../config/approvals.ts';
 import { decode, encode, load } from '../../store/records.ts';
 import type { Store } from '../../store/store.ts';
-import { type ConsentRequest, openQuestions } from './request.ts';
+import { type ConsentRequest, openApprovals } from './request.ts';
 
 /** One partition, so that a request and its line in the index change together. */
 const PARTITION = 'consents';
@@ -50,7 +50,7 @@ const toEntry = (call: string, request: ConsentRequest): Entry => ({
   id: request.id,
   call,
   caller: request.caller.key,
-  awaits: openQuestions(request).flatMap(({ kind, roles }) => (kind === 'approve' ? [roles ?? []] : [])),
+  awaits: openApprovals(request).map(({ roles }) => roles ?? []),
   expiresAt: request.expiresAt,
 });
 

@@ -23,6 +23,9 @@ function mayBeSamePerson(one: User, other: User): boolean {
   return marks(other).some((mark) => known.includes(mark));
 }
 
+export const hasOneOf = (roles: string[] = [], user: User): boolean =>
+  roles.length === 0 || roles.some((role) => user.roles.includes(role));
+
 /** Only the caller may confirm. An approver is another person, whom the policy now in force accepts. */
 export function mayAnswer(
   policy: Policy,
@@ -32,7 +35,7 @@ export function mayAnswer(
 ): boolean {
   if (kind === 'confirm') return key === caller.key;
   // A rule without an id is known by its place, where a reload may have put a rule for other roles.
-  const hasRole = !roles?.length || roles.some((role) => user.roles.includes(role));
+  const hasRole = hasOneOf(roles, user);
   return (
     hasRole && !mayBeSamePerson(situation.user, user) && mayApprove(policy, { target, rule, situation, args }, user)
   );

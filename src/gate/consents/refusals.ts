@@ -47,8 +47,3 @@ export function noLink(consent: Consent, cause: string): Refusal {
   const message = `This call has not been made. It needs ${need(consent)}${noForm}. No link to a page can be given, because ${cause}.`;
   return refuse(consent, `${message} Tell the user.`, cause);
 }
-
-export const signInFirst = (consent: Consent): Refusal => ({
-  ...refuse(consent, `This call needs ${need(consent)}, so the user has to sign in first.`, 'the caller is anonymous'),
-  challenge: { scopes: [] },
-});

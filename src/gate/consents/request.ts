@@ -37,19 +37,19 @@ export const toQuestion = (consent: Consent): Question => ({
   key: digest(consent.kind, consent.rule.id, consent.text, ...(consent.roles ?? [])),
 });
 
+export const isConfirmation = ({ kind }: Consent): boolean => kind === 'confirm';
+
 /** The questions that can be answered now. Approvers are not bothered until the user has confirmed. */
 export function openQuestions({ questions, no }: Pick<ConsentRequest, 'questions' | 'no'>): Question[] {
   const unanswered = no ? [] : questions.filter(({ yes }) => !yes);
-  const confirmations = unanswered.filter(({ kind }) => kind === 'confirm');
+  const confirmations = unanswered.filter(isConfirmation);
   return confirmations.length > 0 ? confirmations : unanswered;
 }
 
 export const isAgreed = ({ questions, no }: ConsentRequest): boolean => !no && questions.every(({ yes }) => yes);
 
-/** The roles whose holders the request waits for. */
-export const awaitedRoles = (request: ConsentRequest): string[] => [
-  ...new Set(openQuestions(request).flatMap(({ roles }) => roles ?? [])),
-];
+export const openApprovals = (request: ConsentRequest): Question[] =>
+  openQuestions(request).filter((question) => !isConfirmation(question));
 
 export const nameOf = (target: Target): string => (target.kind === 'resource' ? target.uri : target.name);
 

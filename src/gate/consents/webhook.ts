@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { request as send } from 'undici';
 import type { WebhookConfig } from '../../config/approvals.ts';
 import type { Logger } from '../../telemetry/types.ts';
-import { awaitedRoles, type ConsentRequest, nameOf, openQuestions, upstreamOf } from './request.ts';
+import { type ConsentRequest, openApprovals, upstreamOf } from './request.ts';
 
 const RETRY_AFTER_MS = [1000, 5000, 25_000];
 const TIMEOUT_MS = 10_000;
@@ -11,7 +11,7 @@ const TIMEOUT_MS = 10_000;
 /** It holds no argument values, and so not the rules' texts either, which may quote them. */
 function eventOf(request: ConsentRequest, url: string) {
   const { target } = request;
-  const tool = target.kind === 'resource' ? undefined : nameOf(target);
+  const approvals = openApprovals(request);
   return {
     type: 'approval.requested',
     id: randomUUID(),
@@ -20,10 +20,10 @@ function eventOf(request: ConsentRequest, url: string) {
     url,
     policy: request.policy,
     upstream: upstreamOf(target),
-    tool,
+    tool: target.kind === 'resource' ? undefined : target.name,
     user: request.situation.user.id,
-    rules: openQuestions(request).map(({ rule }) => rule.id),
-    roles: awaitedRoles(request),
+    rules: approvals.map(({ rule }) => rule.id),
+    roles: [...new Set(approvals.flatMap(({ roles }) => roles ?? []))],
     expires: new Date(request.expiresAt).toISOString(),
   };
 }

@@ -58,11 +58,15 @@ export async function discoverProvider(issuer: string, settings: ApprovalsConfig
     },
 
     async finish(query, { state, nonce, verifier }) {
-      const tokens = await oidc.authorizationCodeGrant(client, new URL(query, callback), {
-        expectedState: state,
-        expectedNonce: nonce,
-        pkceCodeVerifier: verifier,
-      });
+      const checks = { expectedState: state, expectedNonce: nonce, pkceCodeVerifier: verifier };
+      // RFC 8707 names the resource in both requests.
+      const resource = settings.parameters?.resource;
+      const tokens = await oidc.authorizationCodeGrant(
+        client,
+        new URL(query, callback),
+        checks,
+        resource ? { resource } : {},
+      );
       // Expecting a nonce makes the ID token required.
       const identity = tokens.claims() as oidc.IDToken;
       // Calls are made with access tokens, so those have the last word on the subject and the roles.

@@ -15,7 +15,7 @@ body {
   max-width: 44rem; margin: 0 auto; padding: 0 1rem 3rem; overflow-wrap: anywhere;
   background: var(--page); color: var(--ink); font: 1rem/1.5 system-ui, sans-serif;
 }
-header { display: flex; flex-wrap: wrap; gap: .25rem 1rem; justify-content: space-between; padding: 1.25rem 0; }
+header { display: flex; align-items: baseline; flex-wrap: wrap; gap: .25rem 1rem; justify-content: space-between; padding: 1.25rem 0; }
 header > a { color: inherit; font-weight: 650; text-decoration: none; }
 header form { color: var(--soft); font-size: .9rem; }
 header button { margin-left: .5rem; padding: 0; border: 0; background: none; color: var(--accent); font-weight: 400; }
@@ -25,11 +25,13 @@ h1 { margin: 0 0 .25rem; font-size: 1.5rem; line-height: 1.25; }
 h2 { margin: 1.75rem 0 .5rem; color: var(--soft); font-size: .75rem; letter-spacing: .06em; text-transform: uppercase; }
 p { margin: .25rem 0 1rem; }
 a { color: var(--accent); }
+small { display: block; }
+time { white-space: nowrap; }
 small, .soft, dt { color: var(--soft); }
 .good { color: var(--good); } .bad { color: var(--bad); } .wait { color: var(--wait); }
 code, .arguments { font: .9rem/1.6 ui-monospace, monospace; }
 /* Clipped, so that stacked accents cannot draw over the rest of the page. */
-bdi { display: inline-block; max-width: 100%; overflow: clip; vertical-align: top; white-space: pre-wrap; }
+bdi { display: inline-block; max-width: 100%; overflow: clip; vertical-align: top; white-space: break-spaces; }
 mark { margin: 0 .1em; padding: 0 .25em; border-radius: .25em; background: var(--bad); color: var(--card); font-size: .8em; }
 mark { direction: ltr; unicode-bidi: isolate; white-space: nowrap; }
 dl { display: grid; grid-template-columns: fit-content(40%) minmax(0, 1fr); gap: .25rem 1.25rem; margin: 0; }
@@ -46,7 +48,6 @@ ul { margin: 1.25rem 0 0; padding: 0; list-style: none; }
 .requests a { display: block; padding: .75rem 0; border-top: 1px solid var(--line); color: inherit; text-decoration: none; }
 .requests a:hover strong { text-decoration: underline; }
 .requests strong { color: var(--accent); }
-.requests small { display: block; }
 .answer { display: flex; flex-wrap: wrap; gap: .75rem; margin-top: 1.75rem; }
 button {
   padding: .6rem 1.5rem; border: 1px solid var(--line); border-radius: .5rem; cursor: pointer;
