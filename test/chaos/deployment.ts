@@ -15,8 +15,12 @@ export async function startDeployment(options: { lease: boolean }) {
   });
   const started: Awaited<ReturnType<typeof spawnGateway>>[] = [];
 
+  const killReplicas = () => Promise.all(started.map((replica) => replica.stop('SIGKILL')));
+  process.on('exit', killReplicas);
+
   async function stop() {
-    await Promise.all([redis.stop(), shop.stop(), ...started.map((replica) => replica.stop('SIGKILL'))]);
+    process.off('exit', killReplicas);
+    await Promise.all([redis.stop(), shop.stop(), killReplicas()]);
     files.remove();
   }
 

@@ -16,6 +16,9 @@ const options = new Command('npm run chaos --')
   .parse()
   .opts<RunOptions>();
 
+// Exiting, rather than dying, takes Redis and the replicas along.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(2));
+
 console.log(stringify(options));
 const { figures, violations } = await runChaos(options);
 console.log(stringify(figures));
