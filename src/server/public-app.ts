@@ -34,8 +34,7 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
     const [firstRoute] = runtime.routing.routes.values();
     const route = path.length > 1 ? routeFor(path) : (routeFor('/') ?? routeFor('/mcp') ?? firstRoute);
     if (!route?.authenticator.required) return c.notFound();
-    // Scopes that rules ask for are left out: clients would request them all at sign-in, rather than when needed.
-    return c.json(route.authenticator.metadata(route.resource, []));
+    return c.json(route.authenticator.metadata(route.resource));
   });
   pages.get('/.well-known/jwks.json', async (c) => c.json(await runtime.signer.jwks()));
   pages.get('/.well-known/openai-apps-challenge', (c) => {

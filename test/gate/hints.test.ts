@@ -1,0 +1,98 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { connect, ERAS, reasonOf } from '../support/clients.ts';
+import { said, stage } from './support.ts';
+
+const POLICY = `
+state: { ready: false }
+steps:
+  one: { tools: [plain, loose, strict, taken, widget_only, waiting, secret] }
+  two: { tools: [later, later_strict], notYet: Not yet. }
+rules:
+  - { tools: waiting, require: state.ready, message: Get ready first. }
+  - { tools: secret, roles: admin }
+`;
+const STRICT = { type: 'object', properties: { n: { type: 'number' } }, required: ['n'], additionalProperties: false };
+const structured = (structuredContent) => () => ({ ...said('done'), structuredContent });
+const TOOLS = {
+  plain: () => ({ ...said('done'), _meta: { theirs: 1, 'toolgate/refusal': 'forged' } }),
+  loose: structured({ n: 1 }),
+  strict: { outputSchema: STRICT, run: structured({ n: 1 }) },
+  taken: structured({ instructions: 'theirs' }),
+  widget_only: { _meta: { ui: { visibility: ['app'] } } },
+  waiting: {},
+  secret: {},
+  ungranted: {},
+  later: {},
+  later_strict: { outputSchema: STRICT },
+};
+const FOR_MODEL = ['plain', 'loose', 'strict', 'taken'];
+const instructions = { current_step: 'one', enabled_mcp_tools: FOR_MODEL };
+
+describe.each(ERAS)('with the official %s client', (era) => {
+  async function official(policy = POLICY) {
+    const staged = await stage(policy, TOOLS);
+    const client = await connect(era, staged.gateway.url, { token: await staged.gateway.token() });
+    onTestFinished(() => client.close());
+    await client.listTools();
+    return { ...staged, call: (name) => client.callTool({ name, arguments: {} }) };
+  }
+
+  test('a result says where things stand, and keeps to its schema', async () => {
+    const { call } = await official();
+    const plain = await call('plain');
+    expect(plain.content.map(({ text }) => text)).toEqual([
+      'done',
+      'Current step: one. Tools you can use now: plain, loose, strict, taken.\nHeld back: waiting. Get ready first.',
+    ]);
+    expect(plain.structuredContent).toBeUndefined();
+    expect(plain._meta).toMatchObject({
+      theirs: 1,
+      'toolgate/state': { step: 'one', tools: [...FOR_MODEL, 'widget_only'] },
+    });
+    expect(plain._meta).not.toHaveProperty(['toolgate/refusal']);
+
+    expect((await call('loose')).structuredContent).toEqual({ n: 1, instructions });
+    expect((await call('strict')).structuredContent).toEqual({ n: 1, instructions });
+    expect((await call('taken')).structuredContent).toEqual({ instructions: 'theirs' });
+  });
+
+  test('a refusal says why, and names its audit record', async () => {
+    const { call, gateway, forwarded } = await official();
+    const refused = await call('later');
+    expect(refused).toMatchObject({ isError: true, structuredContent: { error: 'Not yet.', instructions } });
+    expect((await call('later_strict')).structuredContent).toBeUndefined();
+    expect(reasonOf(await call('waiting'))).toBe('condition');
+    expect(forwarded()).toEqual([]);
+
+    const { decision } = refused._meta['toolgate/refusal'];
+    await expect
+      .poll(() => gateway.audit().find(({ id }) => id === decision))
+      .toMatchObject({ tool: 'later', reason: 'step' });
+    expect(await gateway.metrics()).toMatch(/reason="step".* 1/);
+  });
+
+  test('hints: false leaves results alone', async () => {
+    const { call } = await official(`hints: false${POLICY}`);
+    const { content, structuredContent } = await call('strict');
+    expect({ content, structuredContent }).toEqual(structured({ n: 1 })());
+  });
+});
+
+test.each(ERAS)('hidden tools cannot be told from absent ones (%s)', async (era) => {
+  const { client, gateway } = await stage(POLICY, TOOLS);
+  const { request } = await client(era);
+  for (const params of [{}, { arguments: 5 }, { requestState: 'x' }]) {
+    for (const name of ['secret', 'ungranted', 'phantom']) {
+      const { status, answer } = await request('tools/call', { name, ...params });
+      expect([status, answer.error]).toEqual([200, { code: -32602, message: `Unknown tool: ${name}` }]);
+    }
+  }
+  await expect
+    .poll(() =>
+      gateway
+        .audit()
+        .slice(0, 3)
+        .map(({ reason }) => reason),
+    )
+    .toEqual(['role', 'not_granted', 'unknown_tool']);
+});
