@@ -38,7 +38,7 @@ await new Command('npm run bench --')
       .default(Object.keys(USUAL), 'all but soak'),
   )
   .option('--rounds <count>', 'rounds after the warm-up', (text) => Math.ceil(positive(text)), 5)
-  .option('--seconds <seconds>', 'the length of a round; the warm-up takes two', positive, 1)
+  .option('--seconds <seconds>', 'the length of a round', positive, 1)
   .option('--soak-minutes <minutes>', 'the length of the soak', positive, 10)
   .option('--profile <folder>', 'write a CPU profile of the gateway for each of its runs')
   .action(run)

@@ -15,14 +15,18 @@ interface Lane {
   samples: Sample[];
 }
 
-async function warmUp(run: Run, seconds: number): Promise<Lane> {
+/** A process that has just started needs longer, until its hot code is compiled. */
+const COLD_WARM_UP_ROUNDS = 4;
+
+async function warmUp(run: Run, warm: Lane[], seconds: number): Promise<Lane> {
   const [name, [workload, contender]] = [nameOf(run), run];
   console.error(`Warming up ${name}`);
   const subject = await contender.start();
   const driver = await workload.prepare(subject);
   const drive: Driver = (until) =>
     driver(until).catch((cause) => Promise.reject(new Error(`"${name}" failed`, { cause })));
-  await drive({ seconds: 2 * seconds });
+  const isCold = !warm.some((lane) => lane.subject === subject);
+  await drive({ seconds: isCold ? COLD_WARM_UP_ROUNDS * seconds : seconds });
   return { name, subject, drive, samples: [] };
 }
 
@@ -37,7 +41,8 @@ async function writeProfiles(lanes: Lane[], folder: string, seconds: number): Pr
 /** Every run takes its turn in every round, so that a slow spell of the machine falls on all alike. */
 export async function measure(runs: Run[], { rounds, seconds, profile }: Options): Promise<Samples> {
   const lanes: Lane[] = [];
-  for (const run of new Map(runs.map((each) => [nameOf(each), each])).values()) lanes.push(await warmUp(run, seconds));
+  const distinct = new Map(runs.map((run) => [nameOf(run), run]));
+  for (const run of distinct.values()) lanes.push(await warmUp(run, lanes, seconds));
   for (let round = 1; round <= rounds && lanes.length > 0; round++) {
     console.error(`Round ${round} of ${rounds}`);
     for (const { drive, samples } of lanes) samples.push(await drive({ seconds }));

@@ -1,25 +1,27 @@
 import type { Socket } from 'node:net';
 import { openStream } from '../load/connection.ts';
 import type { Driver } from '../load/drive.ts';
-import { connectClients, driveClients, echo, inConversations, WORKLOADS } from '../load/workloads.ts';
+import { connectClients, driveClients, echo, inConversations } from '../load/workloads.ts';
 import { format, median, spread } from '../rig/statistics.ts';
 import { type Gateway, startToolgate } from '../subjects/toolgate.ts';
 import type { Finding, Scenario } from './scenario.ts';
 
 const USERS = 10_000;
-const CONVERSATIONS = 100_000;
+const YARDSTICK_USERS = 32;
+const CONVERSATIONS_EACH = 10;
 const READINGS = 12;
 const MB = 1024 * 1024;
-/** The share of the time that goes to an unburdened gateway, whose throughput is the yardstick. */
+/** The share of the time that goes to the yardstick: a gateway that does the same work for a few users. */
 const YARDSTICK_SHARE = 0.1;
 
-/** Gives each user a session with an open stream, and stores state in every conversation. */
-async function populate(gateway: Gateway): Promise<{ drive: Driver; streams: Socket[] }> {
-  const clients = await connectClients(gateway, USERS);
+/** Gives each user a session with an open stream, and stores state in each of their conversations. */
+async function populate(gateway: Gateway, users: number): Promise<{ drive: Driver; streams: Socket[] }> {
+  const clients = await connectClients(gateway, users);
+  const conversations = users * CONVERSATIONS_EACH;
   const streams: Socket[] = [];
   for (const { headers } of clients) streams.push(await openStream(gateway.port, headers));
-  const calling = (tool: string) => driveClients(gateway, clients, echo(tool, inConversations(CONVERSATIONS)));
-  await calling('remember')({ tasks: CONVERSATIONS });
+  const calling = (tool: string) => driveClients(gateway, clients, echo(tool, inConversations(conversations)));
+  await calling('remember')({ tasks: conversations });
   return { drive: calling('echo'), streams };
 }
 
@@ -44,7 +46,7 @@ function findings(heapsMb: number[], shares: number[], openStreams: number): Fin
       target: { text: format(USERS), met: openStreams === USERS },
     },
     {
-      work: 'soak: throughput against an unburdened gateway',
+      work: `soak: throughput against a gateway with ${YARDSTICK_USERS} users`,
       measured: `${spread(shares)} %`,
       target: { text: '80%', met: median(shares) >= 80 },
     },
@@ -55,9 +57,10 @@ export const soak: Scenario = {
   runs: [],
   async judge(_medians, { soakMinutes }) {
     const [gateway, unburdened] = [await startToolgate(), await startToolgate()];
-    const { drive, streams } = await populate(gateway);
-    const yardstick = await WORKLOADS.call.prepare(unburdened);
+    const { drive, streams } = await populate(gateway, USERS);
+    const { drive: yardstick } = await populate(unburdened, YARDSTICK_USERS);
     const seconds = (soakMinutes * 60) / READINGS;
+    await yardstick({ seconds: seconds * YARDSTICK_SHARE });
     const heapsMb: number[] = [];
     const shares: number[] = [];
     while (heapsMb.length < READINGS) {

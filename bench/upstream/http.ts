@@ -10,7 +10,7 @@ const endpoints = new Map([
 ]);
 for (let spare = 0; spare < SPARE_UPSTREAMS; spare++) {
   const tools = SPARE_TOOLS.filter((_, index) => index % SPARE_UPSTREAMS === spare);
-  endpoints.set(`POST /spare/${spare}`, createResponder(tools, 'modern'));
+  endpoints.set(`POST /spare/${spare}`, createResponder(tools, 'modern', []));
 }
 
 const empty = (status: string) => `HTTP/1.1 ${status}\r\ncontent-length: 0\r\n\r\n`;

@@ -16,7 +16,7 @@ export type Respond = (request: Request) => string[];
 const SERVER = { capabilities: { tools: {}, resources: {} } };
 
 /** An MCP server that does next to no work. A `modern` one speaks both eras. It keeps no sessions. */
-export function createResponder(toolNames: string[], era: 'modern' | 'legacy'): Respond {
+export function createResponder(toolNames: string[], era: 'modern' | 'legacy', uris = [RESOURCE.uri]): Respond {
   const complete = era === 'modern' ? { resultType: 'complete' } : {};
   const cacheable = era === 'modern' ? { ...complete, ttlMs: 3_600_000, cacheScope: 'public' } : {};
   const results: Record<string, object | false> = {
@@ -24,7 +24,7 @@ export function createResponder(toolNames: string[], era: 'modern' | 'legacy'): 
     'server/discover': era === 'modern' && { ...SERVER, ...cacheable, supportedVersions: [MODERN_VERSION] },
     ping: complete,
     'tools/list': { ...cacheable, tools: toolNames.map(defineTool) },
-    'resources/list': { ...cacheable, resources: [{ uri: RESOURCE.uri, name: 'notes' }] },
+    'resources/list': { ...cacheable, resources: uris.map((uri) => ({ uri, name: uri })) },
     'resources/templates/list': { ...cacheable, resourceTemplates: [] },
     'resources/read': { ...cacheable, contents: [RESOURCE] },
   };
