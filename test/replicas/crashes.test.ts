@@ -90,6 +90,34 @@ describe.concurrent('crashes', () => {
       ]);
     });
 
+    test('a call that definitely fails during an outage can be made again', async (context) => {
+      const { expect } = context;
+      const { clientOf, shop, redis } = await fleetOnRedis(1, context);
+      const client = await clientOf('2026', 'ann');
+      const declined = client.call(0, 'add', { hold: 'declined', fails: true });
+      await expect.poll(() => shop.got('add', 'declined')).toHaveLength(1);
+      await redis.kill();
+      shop.release('declined');
+      expect((await declined).result.isError).toBe(true);
+      await redis.start();
+      await expect.poll(async () => reasonOf(await client.call(0, 'add'))).toBeUndefined();
+    });
+
+    test('a call whose lease a failover lost is not repeated', async (context) => {
+      const { expect } = context;
+      const { clientOf, shop, redis } = await fleetOnRedis(1, context);
+      const client = await clientOf('2026', 'ann');
+      await client.call(0, 'begin');
+      const [key] = (await redis.command('keys', '*:conversation:*')) as string[];
+      const replicated = String(await redis.command('get', key));
+      const checkout = client.call(0, 'checkout', { hold: 'paid' });
+      await expect.poll(() => shop.got('checkout', 'paid')).toHaveLength(1);
+      await redis.command('set', key, replicated);
+      shop.release('paid');
+      expect((await checkout).result.content[0].text).toBe('{"hold":"paid"}');
+      expect(reasonOf(await client.call(0, 'checkout'))).toBe('unsettled');
+    });
+
     test('a result is delivered though the store has died, and the call is not repeated', async (context) => {
       const { expect } = context;
       const { clientOf, shop, redis } = await fleetOnRedis(1, context);

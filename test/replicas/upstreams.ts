@@ -22,7 +22,7 @@ export async function startUpstream(era: Era) {
       server.registerTool(tool, { inputSchema }, async (args, context) => {
         calls.push({ tool, args, signal: signalOf(context) });
         if (args.hold) await new Promise<void>((resolve) => holds.set(args.hold, resolve));
-        return say(JSON.stringify(args));
+        return { ...say(JSON.stringify(args)), isError: args.fails };
       });
     }
     let count = 0;
