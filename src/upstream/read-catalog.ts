@@ -1,6 +1,7 @@
 import { pino } from 'pino';
 import type { Limits } from '../config/limits.ts';
 import type { UpstreamConfig } from '../config/upstream.ts';
+import type { Identity } from '../identity/types.ts';
 import { ALL_CAPABILITIES, gatewayAs } from './capabilities.ts';
 import { readLists } from './catalogs/read.ts';
 import { createLauncher } from './connectors/launcher.ts';
@@ -18,9 +19,11 @@ interface Options {
   /** The gateway's own key and address, which only `credentials: { jwt }` needs. */
   signer?: Signer;
   publicUrl?: string;
+  /** Whose credentials to read with. Default: the gateway's own. */
+  identity?: Identity;
 }
 
-const sender = gatewayAs(ALL_CAPABILITIES);
+const reader = gatewayAs(ALL_CAPABILITIES);
 const noKey = (): Promise<never> => Promise.reject(new Error("Its credentials are signed with the gateway's key"));
 const ignore = (): void => undefined;
 
@@ -43,6 +46,7 @@ async function overHttp(url: string, config: UpstreamConfig, options: Options, c
   );
   const endpoint = createEndpoint(url, credentials, context);
   const negotiator = createNegotiator(endpoint);
+  const sender = { ...reader, identity: options.identity };
   try {
     const connection = await negotiator.open(sender, 'gateway');
     return (await readLists(connection, sender).finally(() => negotiator.end(connection))).snapshot.catalog;
@@ -54,7 +58,7 @@ async function overHttp(url: string, config: UpstreamConfig, options: Options, c
 async function overStdio(config: UpstreamConfig, { folder }: Options, context: Context): Promise<Catalog> {
   const launcher = createLauncher(config, folder, context);
   try {
-    return (await readLists(await launcher.launch(sender, 'gateway'), sender)).snapshot.catalog;
+    return (await readLists(await launcher.launch(reader, 'gateway'), reader)).snapshot.catalog;
   } finally {
     await launcher.close();
   }
