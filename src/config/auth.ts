@@ -3,6 +3,7 @@ import { isSecureUrl } from '../identity/request-json.ts';
 import { compileStandalone } from '../policy/index.ts';
 
 const SECURE = 'Write an https:// URL; http:// is allowed only on loopback';
+const EXAMPLES = { claims: 'claims.groups', user: 'user.id' };
 
 /** Where keys come from or secrets go to. */
 export const secureUrl = z.string().refine(isSecureUrl, SECURE);
@@ -14,12 +15,16 @@ export const scopeList = oneOrMore(
 );
 
 /** The source of an expression that reads only `variable`. */
-export const expression = (variable: 'claims' | 'user') =>
+export const expression = (variable: keyof typeof EXAMPLES) =>
   z.string().superRefine((source, context) => {
     try {
       compileStandalone(source, variable);
     } catch (error) {
-      context.addIssue({ code: 'custom', message: (error as Error).message });
+      // Text that is no attempt at an expression may be a secret in the wrong place, and so is not quoted.
+      const message = source.includes(variable)
+        ? (error as Error).message
+        : `Write an expression over "${variable}", such as ${EXAMPLES[variable]}`;
+      context.addIssue({ code: 'custom', message });
     }
   });
 

@@ -26,7 +26,7 @@ interface Options {
   publicUrl?: string;
 }
 
-/** Reads nothing until the first token comes, so the gateway starts while an issuer is down. */
+/** Asks an issuer nothing until its first token comes, so the gateway starts while it is down. */
 export function createAuthenticator(auth: AuthConfig, { folder, log, publicUrl }: Options): Authenticator {
   if (auth === 'none') {
     return { required: false, authenticate: () => LOCAL, identify: () => LOCAL, ...createDiscovery([]) };

@@ -56,6 +56,7 @@ export function createKeyRing(source: KeySource, log: Logger): KeyRing {
     return age < 2 * source.refreshMs || fault ? keys : undefined;
   }
 
+  if (source.eager) void refresh();
   return { current, refresh, failing: () => fault !== undefined };
 }
 

@@ -11,10 +11,12 @@ export interface KeySource {
   refreshMs: number;
   /** The least time between two reads, whatever tokens arrive. */
   cooldownMs: number;
+  /** Read at the start, so that a wrong path shows in the log before any caller meets it. */
+  eager: boolean;
 }
 
-const REMOTE = { refreshMs: 60_000, cooldownMs: 5000 };
-const LOCAL = { refreshMs: 1000, cooldownMs: 100 };
+const REMOTE = { refreshMs: 60_000, cooldownMs: 5000, eager: false };
+const LOCAL = { refreshMs: 1000, cooldownMs: 100, eager: true };
 
 export function keySource({ issuer, jwks }: Issuer, folder: string): KeySource {
   if (jwks === undefined) return { ...REMOTE, read: discoveredKeys(issuer) };

@@ -38,8 +38,8 @@ export interface Authenticator {
   ): Identity | Rejection | Promise<Identity | Rejection>;
   /** The value of `WWW-Authenticate`. */
   challenge(resource: string, challenge: Challenge): string;
-  /** The protected-resource metadata (RFC 9728). */
-  metadata(resource: string, scopes: string[]): JsonObject;
+  /** The protected-resource metadata (RFC 9728). It leaves out rules' scopes, which clients would all ask for at once. */
+  metadata(resource: string): JsonObject;
   /** The user that verified claims describe, by the issuer's `roles` expression. */
   identify(issuer: string, claims: JsonObject): Identity | Rejection;
 }

@@ -58,6 +58,7 @@ async function verifyWith(token: string, keys: KeySet, key?: CryptoKey): Promise
 
 /** The library's own errors carry the token's claims, so none is passed on. */
 function rejectionFor(error: unknown): Rejection {
+  if (!(error instanceof errors.JOSEError)) return invalid("The issuer's key is malformed, or is RSA under 2048 bits");
   if (error instanceof errors.JWKSNoMatchingKey) return UNKNOWN_KEY;
   if (error instanceof errors.JWSSignatureVerificationFailed) return BAD_SIGNATURE;
   if (error instanceof errors.JWTExpired) return EXPIRED;
@@ -76,5 +77,6 @@ export function claimsFault(claims: JWTPayload, resource: string, audience?: str
   // Cognito's access tokens name their client and no audience.
   const named: unknown[] = [claims.aud ?? (audience && claims.client_id)].flat();
   const accepted = audience ?? [resource, resource.endsWith('/') ? resource.slice(0, -1) : `${resource}/`];
-  return accepted.some((one) => named.includes(one)) ? undefined : invalid('The token is for another audience');
+  if (accepted.some((one) => named.includes(one))) return undefined;
+  return invalid(`The token is for another audience than ${accepted[0]}`);
 }

@@ -132,6 +132,7 @@ describe('roles', () => {
     ['claims.?a.orValue([]) + claims.?b.orValue([])', { b: ['x'] }, ['x']],
     ['claims.level > 2 ? ["admin"] : []', { level: 3 }, ['admin']],
     ['claims.roles.split(",")', { roles: 'a,b' }, ['a', 'b']],
+    ['claims.roles.filter(role, role in ["partner"])', { roles: ['admin', 'partner'] }, ['partner']],
     ['claims.roles', { roles: ['a'], constructor: 'x' }, ['a']],
   ])('%s of %j are %j', async (roles, claims, expected) => {
     expect((await trust({ roles }).check(claims)).user.roles).toEqual(expected);
@@ -162,11 +163,11 @@ describe('discovery', () => {
     expect(authenticator.challenge(RESOURCE, { error: 'insufficient_scope', scopes: ['pay', 'basic'] })).toBe(
       'Bearer resource_metadata="https://gifts.example.com/.well-known/oauth-protected-resource/mcp", scope="basic pay", error="insufficient_scope"',
     );
-    expect(authenticator.metadata(RESOURCE, ['pay'])).toEqual({
+    expect(authenticator.metadata(RESOURCE)).toEqual({
       resource: RESOURCE,
       authorization_servers: [ISSUER],
       bearer_methods_supported: ['header'],
-      scopes_supported: ['basic', 'pay'],
+      scopes_supported: ['basic'],
     });
   });
 

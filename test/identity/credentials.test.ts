@@ -97,11 +97,14 @@ describe('client credentials', () => {
     await expect.poll(bearer).toMatch(/issued-[3-9]/);
   });
 
-  test('that the upstream rejects are replaced', async () => {
-    const { bearer, rejected } = await withTokenEndpoint('clientCredentials');
+  test('that the upstream rejects are replaced, at most once a second', async () => {
+    const { bearer, rejected, skip } = await withTokenEndpoint('clientCredentials');
     await bearer();
-    expect(rejected(undefined)).toBe(true);
-    expect(await bearer()).toBe('Bearer issued-2');
+    for (const expected of [2, 2, 3, 3]) {
+      expect(rejected(undefined)).toBe(true);
+      expect(await bearer()).toBe(`Bearer issued-${expected}`);
+      skip(600);
+    }
   });
 
   test.each([

@@ -1,3 +1,4 @@
+import { generateKeyPairSync } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -158,10 +159,11 @@ describe('keys at a URL', () => {
 });
 
 describe('keys in a file', () => {
-  function keysFile() {
+  function keysFile(...first: object[]) {
     const folder = temporaryFolder();
     const file = join(folder, 'jwks.json');
     const write = (...keys: object[]) => writeFileSync(file, `\uFEFF${JSON.stringify({ keys })}\r\n`);
+    if (first.length > 0) write(...first);
     return {
       file,
       write,
@@ -171,7 +173,8 @@ describe('keys in a file', () => {
   }
 
   test('follow its edits, and outlast its loss', async () => {
-    const { file, write, skip, mint, present, check } = keysFile();
+    const { file, write, skip, mint, present, check, lines } = keysFile();
+    await expect.poll(() => lines).toEqual([expect.stringContaining(file)]);
     const token = await mint(old);
     expect(await present(token)).toMatchObject({ cause: 'unavailable' });
     write(old.jwk);
@@ -185,9 +188,14 @@ describe('keys in a file', () => {
     expect(await check(next)).toHaveProperty('user');
   });
 
+  test('must be strong enough', async () => {
+    const weak = generateKeyPairSync('rsa', { modulusLength: 1024 }).publicKey.export({ format: 'jwk' });
+    const rejection = await keysFile(weak).check(await makeKey(undefined, 'RS256'));
+    expect(rejection).toMatchObject({ description: expect.stringContaining('under 2048 bits') });
+  });
+
   test('must be public', async () => {
-    const { write, check, lines } = keysFile();
-    write({ ...old.jwk, d: 'private-part' });
+    const { check, lines } = keysFile({ ...old.jwk, d: 'private-part' });
     expect(await check(old)).toMatchObject({ cause: 'unavailable' });
     expect(lines.join()).toContain('holds a private key');
     expect(lines.join()).not.toContain('private-part');

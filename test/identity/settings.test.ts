@@ -25,7 +25,7 @@ describe('auth', () => {
     ['issuer: http://localhost@example.com', 'only on loopback'],
     [`{ ${ISSUER}, jwks: "http://keys.example.com" }`, 'only on loopback'],
     [`{ ${ISSUER}, role: claims.groups }`, 'Did you mean "roles"'],
-    [`{ ${ISSUER}, roles: realm_access.roles }`, 'realm_access'],
+    [`{ ${ISSUER}, roles: realm_access.roles }`, 'over "claims"'],
     [`{ ${ISSUER}, roles: "claims.cognito:groups" }`, ':'],
     [`{ ${ISSUER}, scopes: read write }`, 'several as a list'],
     [`[{ ${ISSUER} }, { ${ISSUER} }]`, 'given twice'],
@@ -42,7 +42,7 @@ describe('credentials', () => {
     ['jwt: { claims: { aud: user.id } }', 'sets this claim itself'],
     ['headers: { Mcp-Session-Id: user.id }', 'sets this header itself'],
     ['headers: { "X User": user.id }', 'only letters'],
-    ['headers: { X-User: args.id }', 'args'],
+    ['headers: { X-User: user.id + args.id }', 'args'],
     ['headers: { X-User: user.email }', 'email'],
   ])('refuses %s', (text, says) => expect(problems(text, credentialsSchema)).toEqual([expect.stringContaining(says)]));
 

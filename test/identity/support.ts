@@ -40,6 +40,7 @@ export function recordingLog() {
 
 export interface Received {
   path: string;
+  body: string;
   headers: IncomingHttpHeaders;
   form: Record<string, string>;
 }
@@ -49,8 +50,9 @@ type Reply = { status?: number; headers?: Record<string, string>; body?: unknown
 export async function serveJson(answer: (request: Received) => Reply | Promise<Reply>) {
   const received: Received[] = [];
   const server = createServer(async (request, response) => {
-    const form = Object.fromEntries(new URLSearchParams(await text(request)));
-    const seen = { path: request.url ?? '', headers: request.headers, form };
+    const sent = await text(request).catch(() => '');
+    const form = Object.fromEntries(new URLSearchParams(sent));
+    const seen = { path: request.url ?? '', headers: request.headers, body: sent, form };
     received.push(seen);
     const { status = 200, headers, body = {} } = await answer(seen);
     response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));

@@ -97,7 +97,6 @@ function createProvider(issuer: string, keys: JWK[], { users = {}, scopes = [], 
     conformIdTokenClaims: false,
     findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ ...(claimsInIdToken && users[sub]), sub }) }),
     extraTokenClaims: (_context, token) => users[token.accountId],
-    issueRefreshToken: (_context, client) => client.grantTypeAllowed('refresh_token'),
     renderError(context, details) {
       context.body = details;
     },

@@ -4,7 +4,7 @@ import type { Logger } from '../../telemetry/types.ts';
 
 /** Per upstream, in characters of key and token: about 15,000 users. */
 const CAPACITY = 2 ** 25;
-/** After a failure, so that a provider in trouble is not asked once per call. */
+/** After a failure or a rejection, so that a provider in trouble is not asked once per call. */
 const RETRY_MS = 1000;
 /** A token is renewed after this part of its life, and not sent after that part, lest it expire on the way. */
 const [RENEW_AFTER, USE_UNTIL] = [0.75, 0.95];
@@ -26,7 +26,7 @@ export interface TokenSource {
 export interface TokenKeeper {
   /** Synchronous while a token is at hand. */
   token(identity: Identity | undefined): string | undefined | Promise<string>;
-  /** Drops the caller's token, and says whether a new one could be had. */
+  /** Gives up the caller's token, unless it has just replaced another. False if the caller gets no tokens. */
   forget(identity: Identity | undefined): boolean;
 }
 
@@ -34,6 +34,8 @@ interface Kept {
   token: string;
   renewAt: number;
   useUntil: number;
+  /** When the upstream last made this token, or one before it, be replaced. */
+  rejectedAt: number;
 }
 
 /** Keeps a source's tokens, renews them ahead of expiry, and asks for each only once at a time. */
@@ -50,7 +52,8 @@ export function keepTokens(source: TokenSource, log: Logger): TokenKeeper {
     // No token is used past the expiry of the caller's, from which it came.
     const limit = (source.perUser && identity?.expiresAt) || Number.POSITIVE_INFINITY;
     const useUntil = Math.min(askedAt + lifetimeMs * USE_UNTIL, limit);
-    kept.set(key, { token, renewAt: askedAt + lifetimeMs * RENEW_AFTER, useUntil });
+    const { rejectedAt = 0 } = kept.peek(key) ?? {};
+    kept.set(key, { token, renewAt: askedAt + lifetimeMs * RENEW_AFTER, useUntil, rejectedAt });
     return token;
   }
 
@@ -81,8 +84,12 @@ export function keepTokens(source: TokenSource, log: Logger): TokenKeeper {
     },
     forget(identity) {
       const key = source.keyOf(identity);
-      if (key !== undefined) kept.delete(key);
-      return key !== undefined;
+      if (key === undefined) return false;
+      const found = kept.peek(key);
+      const now = Date.now();
+      // Requests that were under way with the old token are rejected too, and must not cost the new one.
+      if (found && now - found.rejectedAt >= RETRY_MS) kept.set(key, { ...found, useUntil: 0, rejectedAt: now });
+      return true;
     },
   };
 }
