@@ -5,6 +5,7 @@ import { liveListing } from './list/index.ts';
 import { notFound, refusal, UNKNOWN } from './refusals.ts';
 import { metaForUpstream, NO_CLIENT } from './relayed.ts';
 import type { Reply } from './request.ts';
+import { ownSpelling } from './view/routes.ts';
 import type { Shelf } from './view/view.ts';
 import type { Visit } from './visit.ts';
 
@@ -35,7 +36,7 @@ export async function complete(visit: Visit): Promise<Reply> {
   const judged =
     plan.target.kind === 'prompt'
       ? { type: 'ref/prompt', name: plan.target.name }
-      : { type: 'ref/resource', uri: name };
+      : { type: 'ref/resource', uri: ownSpelling(view, name) };
   const params = { ref: judged, argument, context, _meta: metaForUpstream(request.meta, undefined) };
   const outcome = await upstream.send({ method: request.method, params }, caller, NO_CLIENT).outcome;
   return 'failure' in outcome ? rpcError(ErrorCode.internal, outcome.message) : outcome;

@@ -8,7 +8,7 @@ import { inquire } from './facts.ts';
 import { refusalError, UNKNOWN } from './refusals.ts';
 import { wants } from './relayed.ts';
 import type { GateRequest, Reply } from './request.ts';
-import { resourcePlan, routeResource } from './view/routes.ts';
+import { ownSpelling, resourcePlan, routeResource } from './view/routes.ts';
 import { listsLive, recallVisit, type Visit, visiting } from './visit.ts';
 
 export interface Interests {
@@ -84,7 +84,9 @@ async function routeSubscription(visit: Visit, asked: string): Promise<{ upstrea
   record.upstream = upstream?.name;
   if (refused) noteRefusal(record, refused, passes ? 'would_refuse' : 'refused');
   closeRecord(visit, record);
-  return passes ? { upstream, uri } : refusalError('resource', asked, refused ?? UNKNOWN, record.id);
+  return passes
+    ? { upstream, uri: ownSpelling(visit.view, uri) }
+    : refusalError('resource', asked, refused ?? UNKNOWN, record.id);
 }
 
 async function judge(visit: Visit, uri: string): Promise<Refusal | undefined> {

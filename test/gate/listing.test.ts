@@ -132,3 +132,18 @@ test('a fact that cannot be read refuses the calls that need it, and no others',
   status.release();
   expect(forwarded()).not.toContain('go');
 });
+
+test('a listed resource is read under the spelling that its upstream gave it', async () => {
+  const uri = 'Docs://home/%7Eguide';
+  const methods = {
+    'resources/list': () => ({ resources: [{ uri, name: 'guide' }] }),
+    'resources/read': ({ params }) => ({ contents: [{ uri: params.uri, text: '' }] }),
+  };
+  const { client } = await stage(
+    'allow: { resources: "docs://home/*" }',
+    {},
+    { methods, capabilities: { resources: {} } },
+  );
+  const { answer } = await (await client('2026')).request('resources/read', { uri });
+  expect(answer.result.contents[0].uri).toBe(uri);
+});

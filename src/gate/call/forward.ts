@@ -1,6 +1,7 @@
 import type { JsonObject } from '../../mcp/json.ts';
 import type { Outcome, Relay, Upstream } from '../../upstream/types.ts';
 import { CANNOT_ANSWER, canAnswer, metaForUpstream, wants } from '../relayed.ts';
+import { ownSpelling } from '../view/routes.ts';
 import type { Pass } from './admit.ts';
 import type { Call } from './call.ts';
 
@@ -36,7 +37,8 @@ function send(call: Call, upstream: Upstream, args: JsonObject | undefined): Ret
   const { target } = plan;
 
   // Built field by field, so that nothing reaches the upstream that was not judged.
-  const params: JsonObject = target.kind === 'resource' ? { uri: target.uri } : { name: target.name, arguments: args };
+  const params: JsonObject =
+    target.kind === 'resource' ? { uri: ownSpelling(visit.view, target.uri) } : { name: target.name, arguments: args };
   params._meta = metaForUpstream(meta, span?.carrier);
   if (round?.form === undefined) params.inputResponses = visit.request.params.inputResponses;
   params.requestState = round?.upstreamState;

@@ -2,8 +2,9 @@ import { ErrorCode, rpcError } from '../../mcp/protocol.ts';
 import { hiddenFrom, type Listing } from '../../policy/index.ts';
 import { inquire } from '../facts.ts';
 import type { Reply } from '../request.ts';
+import type { Entry } from '../view/offer.ts';
 import { resourcePlan, showsWidget } from '../view/routes.ts';
-import type { Entry, Shelf } from '../view/view.ts';
+import type { Shelf } from '../view/view.ts';
 import { listsLive, recallVisit, type Visit } from '../visit.ts';
 import { serialisedTools } from './tools.ts';
 

@@ -64,3 +64,6 @@ export function resourcePlan(visit: Visit, uri: string): Plan {
   if (showsWidget(visit, uri)) return planFor(policy, { kind: 'resource', uri }, { granted: true });
   return visit.view.resources.byName.get(uri)?.plan ?? planFor(policy, { kind: 'resource', uri });
 }
+
+/** A normalised URI as its upstream lists it, since servers look their own resources up letter by letter. */
+export const ownSpelling = (view: View, uri: string): string => view.resources.byName.get(uri)?.definition.uri ?? uri;

@@ -4,7 +4,7 @@ import { type MirroredArgument, mirroredArguments } from '../../mcp/routing-head
 import { type Plan, type Policy, planFor } from '../../policy/index.ts';
 import type { Upstream } from '../../upstream/types.ts';
 import { canCarryInstructions, givesHints, withInstructionsProperty } from '../hints.ts';
-import type { Entry } from './view.ts';
+import type { Entry } from './offer.ts';
 
 export interface ToolEntry extends Entry<ToolDefinition> {
   /** As the upstream, or the policy's `actions`, gave it. */

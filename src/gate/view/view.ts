@@ -1,29 +1,10 @@
-import type { JsonObject } from '../../mcp/json.ts';
 import type { PromptDefinition, ResourceDefinition, TemplateDefinition } from '../../mcp/protocol.ts';
-import {
-  createLister,
-  type Lister,
-  normaliseUri,
-  type Plan,
-  planFor,
-  type Situation,
-  unmatchedNames,
-} from '../../policy/index.ts';
-import type { Catalog, Upstream } from '../../upstream/types.ts';
+import { createLister, type Lister, type Situation, unmatchedNames } from '../../policy/index.ts';
+import type { Upstream } from '../../upstream/types.ts';
 import { formatProblem } from '../../yaml/problem.ts';
 import type { Endpoint } from '../endpoint.ts';
+import type { Entry, Offer } from './offer.ts';
 import { type ToolEntry, toolEntry, widgetsOf } from './tools.ts';
-
-/** One thing on offer, with all that the policy says of it. */
-export interface Entry<Definition = JsonObject> {
-  /** The name or URI that clients use. */
-  name: string;
-  /** As clients see it. */
-  definition: Definition;
-  plan: Plan;
-  /** Absent for an action. */
-  upstream?: Upstream;
-}
 
 /** The entries of one kind, over all upstreams, in a fixed order. A listing's indexes point into `entries`. */
 export interface Shelf<E extends Entry = Entry> {
@@ -34,9 +15,9 @@ export interface Shelf<E extends Entry = Entry> {
   followsState: boolean;
 }
 
-/** The upstreams' catalogs, merged and matched against the policy once. */
+/** The upstreams' offers and the policy's actions, merged. */
 export interface View {
-  sources: { upstream: Upstream; catalog: Catalog }[];
+  sources: Offer[];
   /** Upstreams that have never answered. */
   missing: Upstream[];
   tools: Shelf<ToolEntry>;
@@ -52,11 +33,11 @@ export interface View {
   listedName: Situation['listedName'];
 }
 
-export function buildView(endpoint: Endpoint, catalogs: (Catalog | undefined)[]): View {
-  const { policy, lock, upstreams } = endpoint;
-  const sources = upstreams.flatMap((upstream, at) => (catalogs[at] ? [{ upstream, catalog: catalogs[at] }] : []));
+export function buildView(endpoint: Endpoint, sources: Offer[]): View {
+  const { policy, upstreams } = endpoint;
   const collisions: View['collisions'] = [];
-  const shelve = <E extends Entry>(entries: E[]): Shelf<E> => {
+  function shelve<E extends Entry>(kind: string, offered: E[]): Shelf<E> {
+    const entries = withoutCollisions(kind, offered, collisions);
     const plans = entries.map((entry) => entry.plan);
     return {
       entries,
@@ -64,53 +45,26 @@ export function buildView(endpoint: Endpoint, catalogs: (Catalog | undefined)[])
       lister: createLister(policy, plans),
       followsState: plans.some((plan) => plan.usesConversation || plan.usesUserState),
     };
-  };
+  }
+  const merged = <List extends 'tools' | 'unpinned' | 'prompts' | 'resources' | 'templates'>(list: List): Offer[List] =>
+    sources.flatMap((offer): Entry[] => offer[list]) as Offer[List];
 
-  const offeredTools = [
-    ...sources.flatMap(({ upstream, catalog }) => catalog.tools.map((tool) => toolEntry(policy, tool, upstream))),
-    ...policy.actions.map((action) => toolEntry(policy, action)),
-  ];
-  const offeredPrompts = sources.flatMap(({ upstream, catalog }) =>
-    catalog.prompts.map((prompt) => {
-      const name = upstream.publicName(prompt.name);
-      const plan = planFor(policy, { kind: 'prompt', name: prompt.name, upstream: upstream.name });
-      return { name, definition: { ...prompt, name }, plan, upstream };
-    }),
-  );
-  const located = <D>(definition: D, uri: string, upstream: Upstream): Entry<D> => ({
-    name: uri,
-    definition,
-    plan: planFor(policy, { kind: 'resource', uri }),
-    upstream,
-  });
-  const offeredResources = sources.flatMap(({ upstream, catalog }) =>
-    catalog.resources.flatMap((resource) => {
-      const uri = normaliseUri(resource.uri);
-      return uri === undefined ? [] : [located(resource, uri, upstream)];
-    }),
-  );
-  const offeredTemplates = sources.flatMap(({ upstream, catalog }) =>
-    catalog.templates.map((template) => located(template, template.uriTemplate, upstream)),
-  );
-
-  const isPinned = (tool: ToolEntry): boolean => !tool.upstream || !lock || lock.admits(tool.upstream.name, tool.own);
-  const unpinned = offeredTools.filter((tool) => !isPinned(tool));
-  const tools = shelve(withoutCollisions('tool', offeredTools.filter(isPinned), collisions));
-
+  const actions = policy.actions.map((action) => toolEntry(policy, action));
+  const tools = shelve('tool', [...merged('tools'), ...actions]);
   const view: View = {
     sources,
-    missing: upstreams.filter((_, at) => !catalogs[at]),
+    missing: upstreams.filter((upstream) => !sources.some((offer) => offer.upstream === upstream)),
     tools,
-    prompts: shelve(withoutCollisions('prompt', offeredPrompts, collisions)),
-    resources: shelve(withoutCollisions('resource', offeredResources, collisions)),
-    templates: shelve(withoutCollisions('template', offeredTemplates, collisions)),
-    unpinned: new Map(unpinned.map((tool) => [tool.name, tool])),
+    prompts: shelve('prompt', merged('prompts')),
+    resources: shelve('resource', merged('resources')),
+    templates: shelve('template', merged('templates')),
+    unpinned: new Map(merged('unpinned').map((tool) => [tool.name, tool])),
     collisions,
     widgets: widgetsOf(tools.entries),
     listedName: ({ name, upstream }) =>
       tools.entries.find((tool) => tool.own.name === name && (!upstream || tool.upstream?.name === upstream))?.name,
   };
-  report(endpoint, view, [...offeredTools, ...offeredPrompts]);
+  report(endpoint, view, [...merged('tools'), ...merged('unpinned'), ...actions, ...merged('prompts')]);
   return view;
 }
 

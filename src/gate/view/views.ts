@@ -1,6 +1,7 @@
 import type { Caller, Catalog } from '../../upstream/types.ts';
 import type { Endpoint } from '../endpoint.ts';
 import { within } from '../waiting.ts';
+import { buildOffer, type Offer } from './offer.ts';
 import { buildView, type View } from './view.ts';
 
 /** How long a call of a known tool waits for the catalogs of other upstreams. */
@@ -8,12 +9,17 @@ const GRACE_MS = 200;
 const NO_CATALOG = {};
 
 /** A tree with one level per upstream, so that a view lives just as long as all of its catalogs. */
-export interface ViewCache {
+interface Branch {
   view?: View;
-  next: WeakMap<object, ViewCache>;
+  next: WeakMap<object, Branch>;
 }
 
-export const createViewCache = (): ViewCache => ({ next: new WeakMap() });
+export interface ViewCache extends Branch {
+  /** So that a change in one upstream does not match all the others against the policy again. */
+  offers: WeakMap<Catalog, Offer>;
+}
+
+export const createViewCache = (): ViewCache => ({ next: new WeakMap(), offers: new WeakMap() });
 
 /** What the endpoint's upstreams offer this caller. A call names its `tool`, so as not to wait for the others. */
 export function viewFor(endpoint: Endpoint, caller: Caller, tool?: unknown): View | Promise<View> {
@@ -36,15 +42,26 @@ async function awaitView(
 }
 
 function viewOf(endpoint: Endpoint, catalogs: (Catalog | undefined)[]): View {
-  let node = endpoint.views;
+  let node: Branch = endpoint.views;
   for (const catalog of catalogs) {
     let child = node.next.get(catalog ?? NO_CATALOG);
     if (!child) {
-      child = createViewCache();
+      child = { next: new WeakMap() };
       node.next.set(catalog ?? NO_CATALOG, child);
     }
     node = child;
   }
-  node.view ??= buildView(endpoint, catalogs);
+  node.view ??= buildView(endpoint, offersOf(endpoint, catalogs));
   return node.view;
+}
+
+function offersOf(endpoint: Endpoint, catalogs: (Catalog | undefined)[]): Offer[] {
+  const { offers } = endpoint.views;
+  return endpoint.upstreams.flatMap((upstream, at) => {
+    const catalog = catalogs[at];
+    if (!catalog) return [];
+    const offer = offers.get(catalog) ?? buildOffer(endpoint, upstream, catalog);
+    offers.set(catalog, offer);
+    return offer;
+  });
 }
