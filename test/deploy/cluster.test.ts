@@ -41,9 +41,9 @@ describeWith(['helm', 'kubectl', 'kube-apiserver', 'etcd'], 'the chart on a real
     await cluster.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: name } });
   }
 
-  function release(action: 'install' | 'upgrade', namespace: string, preset: Preset, values = {}) {
+  function release(command: string, namespace: string, preset: Preset, values = {}) {
     const target = ['--kubeconfig', cluster.kubeconfig, '--namespace', namespace];
-    return helm([action, 'toolgate', CHART, ...target, ...PRESETS[preset]], values);
+    return helm([...command.split(' '), 'toolgate', CHART, ...target, ...PRESETS[preset]], values);
   }
 
   /** What the workload's controller would create. Pod security is enforced on this, not on the workload. */
@@ -93,7 +93,7 @@ describeWith(['helm', 'kubectl', 'kube-apiserver', 'etcd'], 'the chart on a real
     expect((await cluster.get('shop', 'configmap/toolgate-policies')).data).toHaveProperty(['second.yaml']);
     expect(await state()).toEqual(installed);
 
-    await release('upgrade', 'shop', 'example', { config: { log: { level: 'debug' } } });
+    await release('upgrade --reuse-values', 'shop', 'default', { config: { log: { level: 'debug' } } });
     const restarted = await state();
     expect(restarted.password).toBe(installed.password);
     expect(restarted.templates[0]).not.toEqual(installed.templates[0]);

@@ -88,8 +88,10 @@ export function containerArgs(stage: Stage, command: string[], mounts: Record<st
   return [
     // Killing bubblewrap then ends everything inside.
     ...['--unshare-pid', '--die-with-parent'],
+    // The folders that bubblewrap makes by itself would be closed to other users.
+    ...Object.keys(binds).flatMap((inside) => ['--dir', inside]),
     ...['/usr', '/bin', '/lib', '/lib64', '/etc/hosts'].flatMap((path) => ['--ro-bind-try', path, path]),
-    ...Object.entries(binds).flatMap(([inside, outside]) => ['--dir', inside, '--ro-bind', outside, inside]),
+    ...Object.entries(binds).flatMap(([inside, outside]) => ['--ro-bind', outside, inside]),
     ...['--proc', '/proc', '--dev', '/dev', '--remount-ro', '/dev', '--remount-ro', '/', '--chdir', stage.workdir],
     ...['--clearenv', ...Object.entries(stage.env).flatMap((setting) => ['--setenv', ...setting])],
     // Anyone but root is unprivileged already, and cannot become another user.
