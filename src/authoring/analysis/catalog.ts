@@ -1,0 +1,100 @@
+import type { ToolDefinition } from '../../mcp/protocol.ts';
+import { type Pattern, type Plan, type Policy, planFor, type Target } from '../../policy/index.ts';
+import { allExpressions, readsMember, selectorsOf, unique } from './parts.ts';
+
+/** A tool as an upstream defines it, under its own name. */
+export interface OfferedTool {
+  upstream: string;
+  definition: ToolDefinition;
+}
+
+/** Something that a client may ask for. Without a definition only its name is known, and a `*` stands for many. */
+export interface Item {
+  target: Target;
+  definition?: ToolDefinition;
+}
+
+export interface Entry extends Item {
+  /** Its name or URI; `upstream/name` where the name alone would not tell. */
+  label: string;
+  plan: Plan;
+}
+
+export const nameOf = (target: Target): string => (target.kind === 'resource' ? target.uri : target.name);
+
+const upstreamOf = (target: Target): string | undefined => (target.kind === 'resource' ? undefined : target.upstream);
+
+export const keyOf = ({ target }: Item): string => JSON.stringify([target.kind, upstreamOf(target), nameOf(target)]);
+
+export const isStandIn = ({ target, definition }: Item): boolean => !definition && nameOf(target).includes('*');
+
+export function definedTool(definition: ToolDefinition, upstream?: string): Item {
+  const { name, annotations, inputSchema } = definition;
+  return { target: { kind: 'tool', name, upstream, annotations, inputSchema }, definition };
+}
+
+/** The policy's actions, after the tools on offer or, if those are not known, the tools that it names. */
+export function toolsOf(policy: Policy, offered?: OfferedTool[]): Item[] {
+  const tools = offered?.map(({ definition, upstream }) => definedTool(definition, upstream));
+  return [...(tools ?? namedIn(policy, 'tool')), ...policy.actions.map((action) => definedTool(action))];
+}
+
+/** What the policy's own names tell of its upstreams' tools or prompts. */
+export function namedIn(policy: Policy, kind: 'tool' | 'prompt'): Item[] {
+  const patterns = patternsOf(policy, kind).filter(
+    ({ source }) => kind === 'prompt' || !policy.actions.some(({ name }) => name === source),
+  );
+  return unique(patterns.map(({ name }) => name)).flatMap((name) =>
+    ownersOf(policy, kind, name).map((upstream) => ({ target: { kind, name, upstream } })),
+  );
+}
+
+export const resourcesIn = (policy: Policy): Item[] =>
+  selectorsOf(policy)
+    .flatMap(({ resources, except }) => (resources.length > 0 ? [...resources, ...except] : []))
+    .map(({ source }) => ({ target: { kind: 'resource', uri: source } }));
+
+/** The upstreams that may own a name. Just one, if the policy says which or treats them all alike. */
+export function ownersOf(policy: Policy, kind: 'tool' | 'prompt', name: string): string[] {
+  const { upstreams } = policy;
+  const narrow = patternsOf(policy, kind).filter(({ upstream }) => upstream !== undefined);
+  const matchedBy = (patterns: Pattern[]): string[] =>
+    upstreams.filter((upstream) => patterns.some((pattern) => pattern.matches({ kind, name, upstream })));
+  const stated = matchedBy(narrow.filter((pattern) => pattern.name === name));
+  const isWide = name.includes('*') && patternsOf(policy, kind).some(({ source }) => source === name);
+  if (stated.length > 0 && !isWide) return stated;
+  const differ =
+    matchedBy(narrow).length > 0 || allExpressions(policy).some((each) => readsMember(each, 'tool', 'upstream'));
+  return differ ? upstreams : upstreams.slice(0, 1);
+}
+
+function patternsOf(policy: Policy, kind: 'tool' | 'prompt'): Pattern[] {
+  const selected = selectorsOf(policy).flatMap((selector) => {
+    const patterns = kind === 'tool' ? selector.tools : selector.prompts;
+    return patterns.length > 0 ? [...patterns, ...selector.except.filter(({ source }) => !source.includes(':'))] : [];
+  });
+  const called = [...policy.facts.values()].flatMap(({ source }) => ('tool' in source ? source.tool : []));
+  return kind === 'tool' ? [...selected, ...called] : selected;
+}
+
+/** Matches items against a policy. Of two items for the same thing, the later counts. */
+export function entriesOf(policy: Policy, items: Item[]): Entry[] {
+  const distinct = [...new Map(items.map((item) => [keyOf(item), item])).values()];
+  const counts = new Map<string, number>();
+  const kindAndName = ({ target }: Item): string => `${target.kind} ${nameOf(target)}`;
+  for (const item of distinct) counts.set(kindAndName(item), (counts.get(kindAndName(item)) ?? 0) + 1);
+  return distinct.map((item) => {
+    const [name, upstream] = [nameOf(item.target), upstreamOf(item.target)];
+    const isNarrow =
+      isStandIn(item) && patternsOf(policy, 'tool').some(({ source }) => source === `${upstream}/${name}`);
+    const qualified = upstream !== undefined && (isNarrow || counts.get(kindAndName(item)) !== 1);
+    return { ...item, label: qualified ? `${upstream}/${name}` : name, plan: planFor(policy, item.target) };
+  });
+}
+
+/** The entries that `name` or `upstream/name` means. There is no `*` here. */
+export function findEntries(entries: Entry[], name: string): Entry[] {
+  const labelled = entries.filter(({ label }) => label === name);
+  if (labelled.length > 0) return labelled;
+  return entries.filter(({ target }) => [nameOf(target), `${upstreamOf(target)}/${nameOf(target)}`].includes(name));
+}

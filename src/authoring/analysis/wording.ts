@@ -1,0 +1,46 @@
+import type { Check, Effect, Expression, Limit, Reason, Rule } from '../../policy/index.ts';
+
+const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 });
+
+export function durationText(ms: number): string {
+  const [unit, size] = UNITS.find(([, size]) => ms % size === 0) ?? ['ms', 1];
+  return `${ms / size}${unit}`;
+}
+
+export const oneLine = ({ source }: { source: string }): string => source.replace(/\s*\n\s*/g, ' ').trim();
+
+export const qualified = (text: string, when: Expression | undefined): string =>
+  when ? `${text}, when ${oneLine(when)}` : text;
+
+export const roleText = (roles: string[]): string => `the role ${roles.join(' or ')}`;
+
+/** What a check needs, as a phrase that can follow "needs". */
+export function checkText({ rule: { roles = [], scopes = [], require }, condition }: Check): string {
+  if (condition === 'roles') return roleText(roles);
+  return condition === 'require' && require ? oneLine(require) : `the scope ${scopes.join(' and ')}`;
+}
+
+/** The same for a rule's limit, confirmation and approval. */
+export function tollTexts({ limit, confirm, approve }: Rule): [Reason, string][] {
+  const approver = [approve?.roles && roleText(approve.roles), approve?.require && oneLine(approve.require)];
+  const texts: [Reason, string | undefined][] = [
+    ['limit', limit && limitText(limit)],
+    ['confirmation', confirm && "the user's confirmation"],
+    ['approval', approve && `approval by someone with ${approver.filter(Boolean).join(' and ')}`],
+  ];
+  return texts.filter((pair): pair is [Reason, string] => pair[1] !== undefined);
+}
+
+function limitText({ counts, sum, max, windowMs, by }: Limit): string {
+  const whose = typeof by === 'string' ? by : by.map(oneLine).join(' and ');
+  const unit = max === '1' ? counts.replace(/(?<=ss)es$|s$/, '') : counts;
+  return `room in a limit of ${max} ${sum ? `for ${oneLine(sum)}` : unit} per ${durationText(windowMs)} by ${whose}`;
+}
+
+export function effectText({ phase, selector, step, set, when }: Effect): string {
+  const names = (patterns: { source: string }[]): string => patterns.map(({ source }) => source).join(', ');
+  const except = selector.except.length > 0 ? ` except ${names(selector.except)}` : '';
+  const writes = set.map(({ variable, value }) => `${variable.lifetime}.${variable.name} = ${oneLine(value)}`);
+  const changes = [...(step === undefined ? [] : [`go to ${step}`]), ...writes];
+  return qualified(`${phase} ${names(selector.tools)}${except}: ${changes.join(', ')}`, when);
+}

@@ -1,0 +1,76 @@
+import { stringifyJson } from '../mcp/json.ts';
+import type { Policy } from '../policy/index.ts';
+import { type Entry, entriesOf, type OfferedTool, toolsOf } from './analysis/catalog.ts';
+import { type Hurdle, hurdlesIn } from './analysis/hurdles.ts';
+import { PartialScope } from './analysis/knowledge.ts';
+import { rolesIn } from './analysis/parts.ts';
+
+const CHARACTERS_PER_TOKEN = 4;
+
+export interface ToolStatus {
+  name: string;
+  /** In a `live` list. `conditional` depends on state, facts, claims or the time. */
+  status: 'visible' | 'conditional' | 'hidden';
+  /** Why it is hidden; or else what its listing or its calls depend on. */
+  reasons: Pick<Hurdle, 'reason' | 'text' | 'line'>[];
+}
+
+export interface TableRow {
+  /** Absent in a policy without steps. */
+  step?: string;
+  purpose?: string;
+  /** Empty for a user with none of the policy's roles. */
+  roles: string[];
+  tools: ToolStatus[];
+  /** Estimates, if definitions were given: all that upstreams offer, the two kinds of list, and `all` less `live`. */
+  tokens?: { all: number; live: number; stable: number; saved: number };
+}
+
+export interface Table {
+  policy: string;
+  file: string;
+  rows: TableRow[];
+}
+
+/**
+ * What each role sees in each step. Without `offered`, the tools are those that the policy names, patterns included.
+ * By default the users are one with no role, and one for each role in the policy.
+ */
+export function buildTable(policy: Policy, offered?: OfferedTool[], users = usersOf(policy)): Table {
+  const entries = entriesOf(policy, toolsOf(policy, offered));
+  const sizes = entries.map(({ definition }) => stringifyJson(definition ?? {}).length / CHARACTERS_PER_TOKEN);
+  const sizeOf = (counts: (index: number) => boolean): number =>
+    Math.round(sizes.reduce((sum, size, index) => (counts(index) ? sum + size : sum), 0));
+  const all = sizeOf((index) => index < (offered?.length ?? 0));
+  const steps: { name?: string; purpose?: string }[] = policy.steps.length > 0 ? policy.steps : [{}];
+
+  const byUser = users.map((roles) => {
+    const rows = steps.map(({ name: step, purpose }) => {
+      return { step, purpose, roles, tools: entries.map((entry) => statusOf(entry, roles, step)) };
+    });
+    const stable = sizeOf((index) => rows.some((row) => isListed(row, index)));
+    return rows.map((row): TableRow => {
+      const live = sizeOf((index) => isListed(row, index));
+      return { ...row, tokens: offered && { all, live, stable, saved: all - live } };
+    });
+  });
+  return {
+    policy: policy.name,
+    file: policy.file,
+    rows: steps.flatMap((_, at) => byUser.flatMap((rows) => rows[at] ?? [])),
+  };
+}
+
+const usersOf = (policy: Policy): string[][] => [[], ...rolesIn(policy).map((role) => [role])];
+
+const isListed = ({ tools }: TableRow, index: number): boolean => tools[index]?.status !== 'hidden';
+
+function statusOf(entry: Entry, roles: string[], step: string | undefined): ToolStatus {
+  const hurdles = hurdlesIn(new PartialScope(entry, { roles, step }));
+  const hiding = hurdles.find(({ certain, hides }) => certain && hides);
+  return {
+    name: entry.label,
+    status: hiding ? 'hidden' : hurdles.some(({ hides }) => hides) ? 'conditional' : 'visible',
+    reasons: (hiding ? [hiding] : hurdles).map(({ reason, text, line }) => ({ reason, text, line })),
+  };
+}
