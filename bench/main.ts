@@ -22,8 +22,8 @@ async function run(names: (keyof typeof SCENARIOS)[], options: Options): Promise
   const scenarios = names.map((name) => SCENARIOS[name]);
   const runs = scenarios.flatMap((scenario) => scenario.runs);
   const samples = await measure(runs, options);
-  printMethod(options);
-  printSamples(samples);
+  printMethod();
+  printSamples(samples, options);
 
   const findings: Finding[] = [];
   for (const { judge } of scenarios) findings.push(...(await judge(mediansOf(samples), options)));

@@ -6,26 +6,27 @@ import type { Finding, Options } from './scenarios/scenario.ts';
 
 /** Markdown that is also readable as it stands. */
 function printTable(header: string[], rows: string[][]): void {
-  if (rows.length === 0) return;
   const widths = header.map((_, column) => Math.max(...[header, ...rows].map((row) => row[column]?.length ?? 0)));
   const line = (cells: string[]) => `| ${widths.map((width, at) => (cells[at] ?? '').padEnd(width)).join(' | ')} |`;
   console.log(`\n${[header, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n')}`);
 }
 
-export function printMethod({ rounds, seconds }: Options): void {
+export function printMethod(): void {
   console.log(`Node ${process.version} on ${cpus()[0]?.model}, one core for each subject.`);
-  console.log(`Median (lowest to highest) of ${rounds} interleaved rounds of ${seconds} s.`);
+  console.log('Figures are medians, with the lowest and the highest in brackets.');
 }
 
-export function printSamples(samples: Samples): void {
-  const rows = [...samples].map(([name, rounds]) => {
+export function printSamples(samples: Samples, { rounds, seconds }: Options): void {
+  if (samples.size === 0) return;
+  const rows = [...samples].map(([name, taken]) => {
     const of = (figure: keyof Sample, digits = 0) =>
       spread(
-        rounds.map((sample) => sample[figure]),
+        taken.map((sample) => sample[figure]),
         digits,
       );
     return [name, of('perSecond'), of('cpuMicros'), of('latencyMs', 2)];
   });
+  console.log(`\n${rounds} interleaved rounds of ${seconds} s:`);
   printTable(['Run', 'Per second', 'CPU µs each', 'Latency, ms'], rows);
 }
 

@@ -6,13 +6,13 @@ import type { Finding, Scenario } from './scenario.ts';
 
 const [KB, MB] = [1024, 1024 * 1024];
 const WARM_UP_CALLS = 200;
-/** Linear growth keeps the cost per byte level. From 4 MB to 32 MB, quadratic growth would raise it eightfold. */
+/** Linear growth keeps the cost per byte level. From 8 MB to 32 MB, quadratic growth would raise it fourfold. */
 const TOLERANCE = 2;
 
 interface Cost {
   bytes: number;
   timesMs: number[];
-  /** How far the first call raised resident memory. */
+  /** How far the first call raised resident memory. For small results, the peak of start-up hides it. */
   peakBytes: number;
 }
 
@@ -34,17 +34,19 @@ async function costOf(bytes: number, stream: boolean, rounds: number): Promise<C
 
 async function judgeForm(form: string, stream: boolean, rounds: number): Promise<Finding[]> {
   const measure = (bytes: number) => costOf(bytes, stream, rounds);
-  const small = [await measure(KB), await measure(64 * KB)];
-  const [middle, large] = [await measure(4 * MB), await measure(32 * MB)];
+  const small = [await measure(KB), await measure(MB)];
+  const [middle, large] = [await measure(8 * MB), await measure(32 * MB)];
   const growth = (figure: (cost: Cost) => number) => figure(large) / large.bytes / (figure(middle) / middle.bytes);
   const [time, memory] = [growth((cost) => median(cost.timesMs)), growth((cost) => cost.peakBytes)];
+  const row = ({ bytes, timesMs }: Cost, peak = ''): Finding => ({
+    work: `a result of ${format(bytes / KB)} KB, as ${form}`,
+    measured: `${spread(timesMs, 1)} ms${peak}`,
+  });
   return [
-    ...[...small, middle, large].map(({ bytes, timesMs, peakBytes }) => ({
-      work: `a result of ${format(bytes / KB)} KB, as ${form}`,
-      measured: `${spread(timesMs, 1)} ms, peak +${format(peakBytes / MB)} MB`,
-    })),
+    ...small.map((cost) => row(cost)),
+    ...[middle, large].map((cost) => row(cost, `, peak +${format(cost.peakBytes / MB)} MB`)),
     {
-      work: `cost per byte from 4 MB to 32 MB, as ${form}`,
+      work: `cost per byte from 8 MB to 32 MB, as ${form}`,
       measured: `${format(time, 2)}x the time, ${format(memory, 2)}x the memory`,
       target: { text: `linear (under ${TOLERANCE}x)`, met: time < TOLERANCE && memory < TOLERANCE },
     },

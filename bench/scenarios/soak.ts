@@ -8,6 +8,7 @@ import type { Finding, Scenario } from './scenario.ts';
 
 const USERS = 10_000;
 const YARDSTICK_USERS = 32;
+const YARDSTICK_WARM_UP_CALLS = 30_000;
 const CONVERSATIONS_EACH = 10;
 const READINGS = 12;
 const MB = 1024 * 1024;
@@ -59,8 +60,8 @@ export const soak: Scenario = {
     const [gateway, unburdened] = [await startToolgate(), await startToolgate()];
     const { drive, streams } = await populate(gateway, USERS);
     const { drive: yardstick } = await populate(unburdened, YARDSTICK_USERS);
+    await yardstick({ tasks: YARDSTICK_WARM_UP_CALLS });
     const seconds = (soakMinutes * 60) / READINGS;
-    await yardstick({ seconds: seconds * YARDSTICK_SHARE });
     const heapsMb: number[] = [];
     const shares: number[] = [];
     while (heapsMb.length < READINGS) {
