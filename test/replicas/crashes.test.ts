@@ -71,7 +71,7 @@ describe.concurrent('crashes', () => {
       ['pause', 'resume'],
     ] as const)('after a %s of Redis, calls are unavailable and sessions get 503', async ([fail, repair], context) => {
       const { expect } = context;
-      const { clientOf, shop, redis } = await fleetOnRedis(1, context);
+      const { clientOf, shop, redis, replicas, configFile } = await fleetOnRedis(1, context);
       const [legacy, modern] = await Promise.all([clientOf('2025', 'ann'), clientOf('2026', 'bob')]);
       await Promise.all([legacy.call(0, 'begin'), modern.call(0, 'begin')]);
 
@@ -81,6 +81,10 @@ describe.concurrent('crashes', () => {
       expect(reasonOf(await modern.call(0, 'pay', { tag: 'down', amount: 1 }))).toBe('unavailable');
       expect([...shop.got('checkout', 'down'), ...shop.got('pay', 'down')]).toEqual([]);
       expect((await modern.call(0, 'look')).result.isError).toBeUndefined();
+
+      await replicas[0].stop('SIGKILL');
+      replicas[0] = await spawnGateway(configFile);
+      expect((await legacy.request(0, 'ping')).status).toBe(503);
 
       await redis[repair]();
       await expect.poll(async () => (await legacy.request(0, 'ping')).status).toBe(200);

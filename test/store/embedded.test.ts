@@ -105,6 +105,14 @@ describe('the embedded store', () => {
     expect(await get(await open('.', folder), 'count', 'a')).toBe(writer.lines().findLast(Number));
   });
 
+  test('names the folder of a damaged database, and leaves it alone', async () => {
+    const folder = tempFolder();
+    const damaged = 'x'.repeat(100_000);
+    writeFileSync(join(folder, 'records.mdb'), damaged);
+    await expect(open('.', folder)).rejects.toThrow(`Cannot open the store in ${folder}: MDB_INVALID`);
+    expect(readFileSync(join(folder, 'records.mdb'), 'utf8')).toBe(damaged);
+  });
+
   test('sweeps expired records from the disk, and only those', async () => {
     const folder = tempFolder();
     const store = await open('.', folder);

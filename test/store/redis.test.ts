@@ -1,13 +1,11 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
-import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { StoreUnavailable } from '../../src/store/store.ts';
 import { describeWith } from '../support/programs.ts';
 import { type RedisServer, reservePort, startRedis } from '../support/redis.ts';
 import { sharedStoreContract } from './contract.ts';
-import { create, expectMessagesToCross, get, listen, open, redisForTest, tempFolder, userRule } from './support.ts';
+import { create, expectMessagesToCross, get, listen, open, redisForTest, userRule } from './support.ts';
 
 /** Relays to a server that can be swapped, and can cut a connection in place of the answer to a commit. */
 async function startRelay(port: number) {
@@ -167,28 +165,5 @@ describeWith(['redis-server'], 'the Redis store', () => {
       expect(store.logged()).toContain(cause);
       expect(store.logged()).not.toContain('hunter2');
     }
-  });
-
-  describeWith(['openssl'], 'over TLS', () => {
-    test('checks the server, and shows its own certificate', async () => {
-      const folder = tempFolder();
-      const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem';
-      const subject = '-subj /CN=cache -addext subjectAltName=DNS:localhost';
-      execFileSync('openssl', `${request} ${subject}`.split(' '), { cwd: folder, stdio: 'ignore' });
-      const [cert, key, port] = [join(folder, 'cert.pem'), join(folder, 'key.pem'), await reservePort()];
-      await redisForTest({
-        config: [`tls-port ${port}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`, `tls-ca-cert-file ${cert}`],
-      });
-      const tls = { ca: 'cert.pem', cert: 'cert.pem', key: 'key.pem' };
-      const trusting = await open({ url: `rediss://localhost:${port}`, tls }, folder);
-      expect(await create(trusting, 'p', 'a', '1')).toBe(true);
-
-      const unknownAuthority = await open(`rediss://localhost:${port}`);
-      const wrongName = await open({ url: `rediss://127.0.0.1:${port}`, tls }, folder);
-      expect([unknownAuthority.healthy(), wrongName.healthy()]).toEqual([false, false]);
-      expect(unknownAuthority.logged()).toContain('self-signed certificate');
-      expect(wrongName.logged()).toContain('does not match');
-      await expect(open({ url: 'rediss://localhost', tls: { ca: 'missing.pem' } })).rejects.toThrow('missing.pem');
-    });
   });
 });

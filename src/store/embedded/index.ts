@@ -30,9 +30,9 @@ export async function openEmbeddedStore(folder: string, log: Logger): Promise<St
   // The folder will hold signing keys, and by default it is inside someone's project.
   if (created) writeFileSync(join(folder, '.gitignore'), '*\n', { mode: 0o600 });
   const release = await claimFolder(folder);
-  const table = await openTable(folder).catch(async (error: unknown) => {
+  const table = await openTable(folder).catch(async (error: Error) => {
     await release();
-    throw error;
+    throw new Error(`Cannot open the store in ${folder}: ${error.message}`);
   });
   const health = createHealth(log);
   let closing: Promise<void> | undefined;
