@@ -24,8 +24,6 @@ export interface Demo {
   endpoint: string;
   adminUrl: string;
   auditFile: string;
-  /** The servers' own endpoints, with no gateway in front. */
-  upstreams: Record<'shop' | 'home', { url: string }>;
   /** Bearer tokens of two users, by role. */
   tokens: Record<'user' | 'admin', string>;
   /** Stops everything, and removes the store, the key and the audit. */
@@ -55,14 +53,13 @@ async function assemble(options: DemoOptions, cleanups: Cleanups): Promise<Omit<
   const [key, shop, home] = await Promise.all([openDevKey(folder), startShop(), startHome()]);
   cleanups.push(shop.close, home.close);
 
-  const upstreams = { shop: { url: shop.url }, home: { url: home.url } };
   const auditFile = join(folder, 'audit.jsonl');
   const gateway = await serveGateway({
     listen: `127.0.0.1:${port}`,
     admin: { listen: `127.0.0.1:${adminPort}` },
     auth: key.auth,
     store: join(folder, 'store'),
-    upstreams,
+    upstreams: { shop: { url: shop.url }, home: { url: home.url } },
     policies: policy,
     audit: { file: auditFile },
     log: { level: 'warn' },
@@ -73,5 +70,5 @@ async function assemble(options: DemoOptions, cleanups: Cleanups): Promise<Omit<
   const mint = (role: string) =>
     key.mint({ subject: `demo-${role}`, audience: endpoint, roles: [role], lifetimeMs: TOKEN_LIFETIME_MS });
   const tokens = { user: await mint('user'), admin: await mint('admin') };
-  return { endpoint, adminUrl: gateway.adminUrl, auditFile, upstreams, tokens };
+  return { endpoint, adminUrl: gateway.adminUrl, auditFile, tokens };
 }
