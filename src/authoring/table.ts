@@ -1,6 +1,6 @@
 import { stringifyJson } from '../mcp/json.ts';
 import type { Policy } from '../policy/index.ts';
-import { type Entry, entriesOf, type OfferedTool, toolsOf } from './analysis/catalog.ts';
+import { type Entry, entriesOf, isStandIn, type OfferedTool, toolsOf } from './analysis/catalog.ts';
 import { type Hurdle, hurdlesIn } from './analysis/hurdles.ts';
 import { PartialScope } from './analysis/knowledge.ts';
 import { rolesIn } from './analysis/parts.ts';
@@ -37,7 +37,7 @@ export interface Table {
  * By default the users are one with no role, and one for each role in the policy.
  */
 export function buildTable(policy: Policy, offered?: OfferedTool[], users = usersOf(policy)): Table {
-  const entries = entriesOf(policy, toolsOf(policy, offered));
+  const entries = entriesOf(policy, toolsOf(policy, offered)).filter(isWorthARow);
   const sizes = entries.map(({ definition }) => stringifyJson(definition ?? {}).length / CHARACTERS_PER_TOKEN);
   const sizeOf = (counts: (index: number) => boolean): number =>
     Math.round(sizes.reduce((sum, size, index) => (counts(index) ? sum + size : sum), 0));
@@ -60,6 +60,11 @@ export function buildTable(policy: Policy, offered?: OfferedTool[], users = user
     rows: steps.flatMap((_, at) => byUser.flatMap((rows) => rows[at] ?? [])),
   };
 }
+
+/** A pattern that only rules use, such as `*`, is no tool, and "not granted" would mislead. */
+const isWorthARow = (entry: Entry): boolean =>
+  !isStandIn(entry) ||
+  entry.plan.policy.grants.some(({ selector }) => selector.tools.some((pattern) => pattern.matches(entry.target)));
 
 const usersOf = (policy: Policy): string[][] => [[], ...rolesIn(policy).map((role) => [role])];
 

@@ -5,9 +5,8 @@ import { createLock, formatLock, LOCK_FILE, readLock } from '../config/lock.ts';
 import { type LockChange, lockChanges } from '../config/lock-changes.ts';
 import { reviewableJson } from '../config/reviewable-json.ts';
 import { formatProblem, type Problem } from '../yaml/problem.ts';
+import { CHECK_FAILED } from './exit-codes.ts';
 import { lockUpstreams } from './lock-upstreams.ts';
-
-const CHECK_FAILED = 1;
 
 interface Options {
   config: string;

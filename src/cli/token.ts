@@ -6,9 +6,10 @@ import { isUrl } from '../config/auth.ts';
 import { CONFIG_FILE } from '../config/config-file.ts';
 import { type Deployment, loadDeployment } from '../config/load.ts';
 import { DEV_ISSUER, DEV_JWKS, openDevKey } from '../identity/dev-token.ts';
-import { type JsonObject, parseJson } from '../mcp/json.ts';
+import type { JsonObject } from '../mcp/json.ts';
 import { duration } from '../yaml/duration.ts';
 import { formatProblem } from '../yaml/problem.ts';
+import { assignment, list } from './values.ts';
 
 const DEFAULT_ENDPOINT = 'http://127.0.0.1:8080/mcp';
 
@@ -22,28 +23,10 @@ interface Options {
   claim?: JsonObject;
 }
 
-const list = (text: string, earlier: string[] = []): string[] => [
-  ...earlier,
-  ...text
-    .split(',')
-    .map((item) => item.trim())
-    .filter(Boolean),
-];
-
 function lifetime(text: string): number {
   const { data } = duration.safeParse(text);
   if (!data) throw new InvalidArgumentError('Write a duration such as 15m, 2h or 7d.');
   return data;
-}
-
-function claim(text: string, earlier: JsonObject = {}): JsonObject {
-  const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
-  if (!name) throw new InvalidArgumentError('Write NAME=VALUE.');
-  try {
-    return { ...earlier, [name]: parseJson(value) };
-  } catch {
-    return { ...earlier, [name]: value };
-  }
 }
 
 async function load(file: string | undefined): Promise<Deployment | undefined> {
@@ -89,5 +72,5 @@ export const command = new Command('token')
   .option('--scopes <list>', 'scopes, separated by commas', list)
   .option('--audience <list>', `default: the configuration's endpoints, or else ${DEFAULT_ENDPOINT}`, list)
   .addOption(new Option('--lifetime <duration>', 'how long it lasts').argParser(lifetime).default(3_600_000, '1h'))
-  .option('--claim <name=value>', 'a further claim, as JSON or else as text; may be repeated', claim)
+  .option('--claim <name=value>', 'a further claim, as JSON or else as text; may be repeated', assignment)
   .action(token);

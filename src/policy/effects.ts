@@ -19,12 +19,16 @@ export function applyEffects(
 ): EffectsResult {
   const scope = new Scope(plan.policy, situation, { target: plan.target, args, result });
   try {
-    const due = plan.effects.filter((effect) => effect.phase === phase && holds(effect.when, scope));
+    const due = dueEffects(plan, phase, scope);
     return { kind: 'applied', memory: due.reduce((memory, effect) => apply(effect, memory, scope), situation.memory) };
   } catch (error) {
     return obstacleIn(error);
   }
 }
+
+/** Those of a call's effects whose `when` holds. Throws `Halt` if one cannot be judged. */
+export const dueEffects = ({ effects }: Plan, phase: Effect['phase'], scope: Scope): Effect[] =>
+  effects.filter((effect) => effect.phase === phase && holds(effect.when, scope));
 
 function apply({ step, set }: Effect, memory: Memory, scope: Scope): Memory {
   const moved = step === undefined || step === memory.step ? memory : { ...memory, step };

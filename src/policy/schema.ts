@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { duration } from '../yaml/duration.ts';
 
-const oneOrMany = <S extends z.ZodType>(item: S, many = z.array(item).min(1)) =>
+export const oneOrMany = <S extends z.ZodType>(item: S, many = z.array(item).min(1)) =>
   z.union([item, many]).transform((value) => (Array.isArray(value) ? value : [value]) as z.output<S>[]);
 
 const name = z.string().min(1);

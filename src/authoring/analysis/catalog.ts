@@ -1,6 +1,7 @@
 import type { ToolDefinition } from '../../mcp/protocol.ts';
 import { type Pattern, type Plan, type Policy, planFor, type Target } from '../../policy/index.ts';
-import { allExpressions, readsMember, selectorsOf, unique } from './parts.ts';
+import { unique } from '../lists.ts';
+import { allExpressions, readsMember, selectorsOf } from './parts.ts';
 
 /** A tool as an upstream defines it, under its own name. */
 export interface OfferedTool {

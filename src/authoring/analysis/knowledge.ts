@@ -1,6 +1,7 @@
 import { evaluate, Halt, holds, obstacleIn, policyError } from '../../policy/evaluate.ts';
 import type { Expression, Situation, Variable } from '../../policy/index.ts';
 import { Scope } from '../../policy/scope.ts';
+import { decode, encode } from '../../policy/stored.ts';
 import { type Entry, isStandIn } from './catalog.ts';
 import { rolesIn } from './parts.ts';
 
@@ -65,9 +66,10 @@ export class PartialScope extends Scope {
     return unlessHalted(() => holds(condition, this));
   }
 
-  /** `undefined` if it cannot be told. */
+  /** A value as it would read once stored; `undefined` if it cannot be told. */
   resultOf(expression: Expression): unknown {
-    return unlessHalted(() => evaluate(expression, this, (value) => value));
+    const asData = (value: unknown): unknown => decode(encode(value));
+    return unlessHalted(() => evaluate(expression, this, asData));
   }
 }
 

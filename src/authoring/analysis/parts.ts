@@ -12,8 +12,7 @@ import type {
   Selector,
   Template,
 } from '../../policy/index.ts';
-
-export const unique = <Item>(items: Item[]): Item[] => [...new Set(items)];
+import { unique } from '../lists.ts';
 
 export const selectorsOf = ({ grants, rules, effects, injections }: Policy): Selector[] =>
   [...grants, ...rules, ...effects, ...injections].map(({ selector }) => selector);

@@ -1,0 +1,90 @@
+import type { ASTNode } from '@marcbachmann/cel-js';
+import type { Effect, Policy, Variable } from '../../policy/index.ts';
+import { LIFETIMES } from '../../policy/memory.ts';
+import type { Entry } from './catalog.ts';
+import { type Knowledge, PartialScope } from './knowledge.ts';
+import { expressionsOf } from './parts.ts';
+import { oneLine } from './wording.ts';
+
+const MAX_BRANCHES = 64;
+
+/** One way in which a forwarded call may leave the conversation. */
+export interface Outcome {
+  knowledge: Knowledge;
+  succeeded: boolean;
+  /** What had to be so for it to end this way. */
+  assuming: string[];
+}
+
+/** Whether to go on knowing that a variable has this value. */
+export type Retains = (variable: Variable, value: unknown) => boolean;
+
+type Branch = Omit<Outcome, 'succeeded'>;
+
+/** Every way that a call may end: it works, it works but its effects cannot be computed, or it fails. */
+export function outcomesOf(entry: Entry, knowledge: Knowledge, retains: Retains): Outcome[] {
+  return branchesOf(entry, 'before', { knowledge, assuming: [] }, retains).flatMap((before) => {
+    const stopped = (succeeded: boolean, why: string): Outcome => ({
+      ...before,
+      succeeded,
+      assuming: [...before.assuming, why],
+    });
+    return [
+      ...branchesOf(entry, 'after', before, retains).map((after) => ({ ...after, succeeded: true })),
+      ...(mayFail(entry, before.knowledge) ? [stopped(true, 'its effects cannot be computed')] : []),
+      stopped(false, 'it fails'),
+    ];
+  });
+}
+
+function mayFail(entry: Entry, knowledge: Knowledge): boolean {
+  const scope = new PartialScope(entry, knowledge);
+  return entry.plan.effects
+    .filter(({ phase, when }) => phase === 'after' && scope.truthOf(when) !== false)
+    .flatMap(expressionsOf)
+    .some((each) => scope.resultOf(each) === undefined && !isSafe(each.ast, entry.plan.policy));
+}
+
+/** `now`, or a sum such as `state.count + 1`, whose types were checked at load. Any other expression may fail. */
+function isSafe(node: ASTNode, policy: Policy): boolean {
+  if (node.op === '+' || node.op === '-') return node.args.every((side) => isSafe(side, policy));
+  if (node.op !== '.') return node.op === 'value' || (node.op === 'id' && node.args === 'now');
+  const [owner, name] = node.args;
+  const lifetime = LIFETIMES.find((each) => owner.op === 'id' && owner.args === each);
+  return lifetime !== undefined && policy[lifetime].get(name)?.kind === 'number';
+}
+
+/** As in `applyEffects`, the whole group reads what was known before it. */
+function branchesOf(entry: Entry, phase: Effect['phase'], start: Branch, retains: Retains): Branch[] {
+  const scope = new PartialScope(entry, start.knowledge);
+  let branches = [start];
+  for (const effect of entry.plan.effects.filter((each) => each.phase === phase)) {
+    const applies = scope.truthOf(effect.when);
+    if (applies === false) continue;
+    const condition = effect.when && !applies ? [oneLine(effect.when)] : [];
+    const taken = branches.map(({ knowledge, assuming }) => ({
+      knowledge: afterEffect(effect, knowledge, scope, retains),
+      assuming: [...assuming, ...condition],
+    }));
+    const skipped = branches.map((branch) => ({ ...branch, assuming: [...branch.assuming, `!(${condition})`] }));
+    branches = applies ? taken : merged([...taken, ...skipped]);
+  }
+  return branches;
+}
+
+function afterEffect({ step, set }: Effect, knowledge: Knowledge, scope: PartialScope, retains: Retains): Knowledge {
+  const values = new Map(knowledge.values);
+  for (const { variable, value: expression } of set) {
+    const value = scope.resultOf(expression);
+    if (value !== undefined && retains(variable, value)) values.set(variable, value);
+    else values.delete(variable);
+  }
+  return { ...knowledge, step: step ?? knowledge.step, values };
+}
+
+/** Many conditional effects on one call would double the branches each. Past a bound, only their steps are kept. */
+function merged(branches: Branch[]): Branch[] {
+  if (branches.length <= MAX_BRANCHES) return branches;
+  const byStep = new Map(branches.map((branch) => [branch.knowledge.step, branch]));
+  return [...byStep.values()].map((branch) => ({ ...branch, knowledge: { ...branch.knowledge, values: undefined } }));
+}

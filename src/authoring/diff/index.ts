@@ -1,0 +1,99 @@
+import type { Policy } from '../../policy/index.ts';
+import {
+  entriesOf,
+  type Item,
+  isStandIn,
+  keyOf,
+  namedIn,
+  type OfferedTool,
+  resourcesIn,
+  toolsOf,
+} from '../analysis/catalog.ts';
+import { unique } from '../lists.ts';
+import { type AccessChange, accessChanges, type Side } from './access.ts';
+import { settingsOf } from './settings.ts';
+
+/** A policy, with its upstreams' tools if those are known. */
+export interface Version {
+  policy: Policy;
+  offered?: OfferedTool[];
+}
+
+export interface PolicyDiff {
+  policy: string;
+  status: 'added' | 'removed' | 'changed';
+  access: AccessChange[];
+  /** Effects, facts, variables and settings that only one of the two has. */
+  removed: string[];
+  added: string[];
+}
+
+/** The policies that differ, paired by name. One policy on each side is a pair whatever the names. */
+export function diffPolicies(olds: Version[], news: Version[]): PolicyDiff[] {
+  const pairs = new Map<string, [Version?, Version?]>();
+  const nameOf = ({ policy }: Version): string => (olds.length === 1 && news.length === 1 ? '' : policy.name);
+  for (const [side, versions] of [olds, news].entries()) {
+    for (const version of versions) {
+      const pair = pairs.get(nameOf(version)) ?? [];
+      const rival = pair[side]?.policy;
+      if (rival) throw new Error(`${rival.file} and ${version.policy.file} have the same name, ${rival.name}.`);
+      pair[side] = version;
+      pairs.set(nameOf(version), pair);
+    }
+  }
+  return [...pairs.values()].flatMap(([old, next]) => diffPair(old, next));
+}
+
+function diffPair(old: Version | undefined, next: Version | undefined): PolicyDiff[] {
+  const { policy } = next ?? old ?? {};
+  if (!policy) return [];
+  // A copy of the old file is often far from any lock file.
+  const versions = [
+    old && { ...old, offered: old.offered ?? next?.offered },
+    next && { ...next, offered: next.offered ?? old?.offered },
+  ];
+  const items = entriesOf(
+    policy,
+    versions.flatMap((version) => (version ? itemsOf(version, versions) : [])),
+  );
+  const access = accessChanges(items, [sideOf(versions[0]), sideOf(versions[1])]);
+  const [before, after] = old && next ? [settingsOf(old.policy), settingsOf(next.policy)] : [[], []];
+  const removed = before.filter((text) => !after.includes(text));
+  const added = after.filter((text) => !before.includes(text));
+  const status = old && next ? 'changed' : next ? 'added' : 'removed';
+  const isSame = status === 'changed' && access.length + removed.length + added.length === 0;
+  return isSame ? [] : [{ policy: policy.name, status, access, removed, added }];
+}
+
+/** A name is presumed to belong to an upstream by all that either version says of it, so both are asked about the same. */
+function itemsOf({ policy, offered }: Version, versions: (Version | undefined)[]): Item[] {
+  const both = versions.flatMap((version) => version?.policy ?? []);
+  const joint: Policy = {
+    ...policy,
+    grants: both.flatMap(({ grants }) => grants),
+    rules: both.flatMap(({ rules }) => rules),
+    injections: both.flatMap(({ injections }) => injections),
+    effects: both.flatMap(({ effects }) => effects),
+    actions: both.flatMap(({ actions }) => actions),
+    upstreams: unique(both.flatMap(({ upstreams }) => upstreams)).sort(),
+  };
+  const exclusive = joint.upstreams.filter((name) => !both.every(({ upstreams }) => upstreams.includes(name)));
+  const newcomers = exclusive.flatMap((upstream) =>
+    offered ? [] : namedIn({ ...joint, upstreams: [upstream] }, 'tool').filter(isStandIn),
+  );
+  return [...toolsOf(joint, offered), ...newcomers, ...namedIn(joint, 'prompt'), ...resourcesIn(policy)];
+}
+
+function sideOf(version: Version | undefined): Side {
+  const known = new Map(version && toolsOf(version.policy, version.offered ?? []).map((item) => [keyOf(item), item]));
+  return {
+    policy: version?.policy,
+    offers(item) {
+      const { target, definition } = item;
+      if (definition) return known.get(keyOf(item));
+      // Whose a named tool is may be a guess, but a pattern covers only the upstreams that the policy has.
+      const isForeign = target.kind !== 'resource' && !version?.policy.upstreams.includes(target.upstream ?? '');
+      return isForeign && isStandIn(item) ? undefined : item;
+    },
+  };
+}

@@ -1,0 +1,49 @@
+import { toText } from '../../policy/cel/values.ts';
+import type { Effect, Fact, Policy } from '../../policy/index.ts';
+import { entriesOf, toolsOf } from '../analysis/catalog.ts';
+import { durationText, effectText, oneLine } from '../analysis/wording.ts';
+import { unique } from '../lists.ts';
+
+/** One line for each thing, besides grants and rules, that bears on who can call what. */
+export function settingsOf(policy: Policy): string[] {
+  const { name, path, upstreams, anonymous, enforce, listing, hints, steps, effects } = policy;
+  const simple = { name, path, upstreams: upstreams.toSorted().join(', '), anonymous, enforce, listing, hints };
+  return [
+    ...Object.entries(simple).map(([key, value]) => `${key}: ${value}`),
+    `expires: ${durationText(policy.expiresMs)}`,
+    ...(policy.conversationId ? [`conversation: ${oneLine({ source: policy.textAt(['conversation']) })}`] : []),
+    ...steps.map((step, index) => `${index === 0 ? 'first step' : 'step'}: ${step.name}`),
+    ...[...policy.members.values()].map((member) =>
+      'lifetime' in member ? `${member.lifetime}.${member.name} starts as ${toText(member.initial)}` : factText(member),
+    ),
+    ...policy.actions.map((action) => `action ${action.name}: ${toText([action._meta?.ui, action.inputSchema])}`),
+    ...effects.map(effectText),
+    ...contestedOrder(policy),
+  ];
+}
+
+function factText({ name, source, value, errors }: Fact): string {
+  const from =
+    'tool' in source
+      ? `${source.tool.source}(${[...source.args].map(([key, each]) => `${key}: ${oneLine(each)}`).join(', ')})`
+      : source.resource.source;
+  return `facts.${name} is ${oneLine(value)} of ${from}${errors ? ', errors included' : ''}`;
+}
+
+/** Where two effects of one call write the same thing, the later wins, so their order is a setting too. */
+function contestedOrder(policy: Policy): string[] {
+  const orders = entriesOf(policy, toolsOf(policy)).flatMap(({ plan: { effects } }) =>
+    effects.flatMap((later, index) =>
+      effects
+        .slice(0, index)
+        .filter((earlier) => contend(earlier, later))
+        .map((earlier) => `"${effectText(later)}" wins over "${effectText(earlier)}"`),
+    ),
+  );
+  return unique(orders);
+}
+
+const contend = (a: Effect, b: Effect): boolean =>
+  a.phase === b.phase &&
+  ((a.step !== undefined && b.step !== undefined) ||
+    a.set.some(({ variable }) => b.set.some((write) => write.variable === variable)));

@@ -1,0 +1,122 @@
+import type { JsonObject } from '../mcp/json.ts';
+import { hasAnyRole, judgeCheck } from '../policy/checks.ts';
+import { evaluateArguments, holds, type Obstacle, obstacleIn } from '../policy/evaluate.ts';
+import {
+  createLister,
+  currentStep,
+  type Grant,
+  type Plan,
+  type Reason,
+  type Rule,
+  type Situation,
+} from '../policy/index.ts';
+import { Scope } from '../policy/scope.ts';
+import type { Entry } from './analysis/catalog.ts';
+import { checkText, effectText, oneLine, qualified, roleText, tollTexts } from './analysis/wording.ts';
+import type { World } from './world.ts';
+
+/** One part of the policy that concerns the call. `open` is for a count, a person or a fact to settle. */
+export interface Finding {
+  line: number;
+  result: 'passes' | 'fails' | 'open' | 'skipped';
+  text: string;
+}
+
+export interface Explanation {
+  policy: string;
+  file: string;
+  target: string;
+  step?: string;
+  verdict: 'allowed' | 'refused' | 'undecided';
+  reason?: Reason;
+  /** The line of the rule that refuses. */
+  line?: number;
+  detail?: string;
+  /** What the model is told, or a person asked. Absent where the caller must not learn that the target exists. */
+  message?: string;
+  /** The facts without which it is undecided. */
+  needs?: string[];
+  /** `live` is absent if it depends on a fact that was not given. */
+  listed: { live?: boolean; stable: boolean };
+  /** As the upstream would get them. */
+  args?: JsonObject;
+  /** One that passes is enough. */
+  grants: Finding[];
+  rules: Finding[];
+  effects: { line: number; text: string }[];
+}
+
+/** The decision on one call in a world where nothing has been counted yet, with each part of the policy behind it. */
+export function explain(world: World, { plan, label }: Entry, args?: JsonObject): Explanation {
+  const { policy, situation } = world;
+  const step = currentStep(policy, situation.memory);
+  const lister = createLister(policy, [plan]);
+  const live = lister.live(situation);
+  const scope = scopeOfCall(plan, situation, args);
+  const { obstacle, permit } = world.attempt(plan, { args, result: {} });
+  return {
+    policy: policy.name,
+    file: policy.file,
+    target: label,
+    step,
+    ...verdictOn(obstacle),
+    listed: {
+      live: live.kind === 'listing' ? live.visible.length > 0 : undefined,
+      stable: lister.stable(situation.user).visible.length > 0,
+    },
+    args: permit?.args,
+    grants: plan.grants.map((grant) => judgeOneGrant(grant, situation, step)),
+    rules: plan.rules.flatMap((rule) => judgeRule(rule, scope)),
+    effects: plan.effects.map((effect) => ({ line: effect.line, text: effectText(effect) })),
+  };
+}
+
+function verdictOn(obstacle: Obstacle | undefined): Pick<Explanation, 'verdict'> & Partial<Explanation> {
+  if (!obstacle) return { verdict: 'allowed' };
+  if (obstacle.kind === 'needs') return { verdict: 'undecided', needs: obstacle.facts.map(({ name }) => name) };
+  const { reason, rule, detail, hidden, message } = obstacle;
+  return { verdict: 'refused', reason, line: rule?.line, detail, message: hidden ? undefined : message };
+}
+
+/** With injected arguments, as rules see them. If those cannot be had, the verdict says why. */
+function scopeOfCall({ policy, target, injections }: Plan, situation: Situation, args?: JsonObject): Scope {
+  const sent = new Scope(policy, situation, { target, args });
+  try {
+    return sent.with({
+      args: Object.assign({}, args, ...injections.map((each) => evaluateArguments(each.args, sent))),
+    });
+  } catch (error) {
+    obstacleIn(error);
+    return sent;
+  }
+}
+
+function judgeOneGrant({ line, step, roles }: Grant, { user }: Situation, current: string | undefined): Finding {
+  const passes = step === undefined ? !roles || hasAnyRole(user, roles) : step === current;
+  const text =
+    step === undefined ? `granted to ${roles ? roleText(roles) : 'everyone'}` : `granted in the step ${step}`;
+  return { line, result: passes ? 'passes' : 'skipped', text };
+}
+
+function judgeRule(rule: Rule, scope: Scope): Finding[] {
+  const { line, when } = rule;
+  const finding = (result: Finding['result'], text: string): Finding => ({
+    line,
+    result,
+    text: rule.enforce ? text : `${text} (not enforced)`,
+  });
+  const hindered = (obstacle: Obstacle, text: string): Finding => {
+    if (obstacle.kind === 'needs') return finding('open', text);
+    return finding('fails', obstacle.reason === 'policy_error' ? `cannot be judged: ${obstacle.detail}` : text);
+  };
+  try {
+    if (when && !holds(when, scope)) return [finding('skipped', `applies only when ${oneLine(when)}`)];
+  } catch (error) {
+    return [hindered(obstacleIn(error), qualified('applies', when))];
+  }
+  const checks = rule.checks.map((check) => {
+    const [obstacle, text] = [judgeCheck(check, scope), qualified(`needs ${checkText(check)}`, when)];
+    return obstacle ? hindered(obstacle, text) : finding('passes', text);
+  });
+  return [...checks, ...tollTexts(rule).map(([, need]) => finding('open', qualified(`needs ${need}`, when)))];
+}

@@ -1,0 +1,16 @@
+import type { Policy } from '../../policy/index.ts';
+import type { Problem } from '../../yaml/problem.ts';
+import { allExpressions, readsMember } from '../analysis/parts.ts';
+
+/** Variables and facts that no expression reads. */
+export function unusedDeclarations(policy: Policy): Problem[] {
+  const expressions = allExpressions(policy);
+  return [...policy.members.values()].flatMap((member) => {
+    const owner = 'lifetime' in member ? member.lifetime : 'facts';
+    const ownWrites = policy.effects.flatMap(({ set }) => set.filter(({ variable }) => variable === member));
+    const readers = expressions.filter((each) => !ownWrites.some(({ value }) => value === each));
+    if (readers.some((each) => readsMember(each, owner, member.name))) return [];
+    const fault = ownWrites.length > 0 ? 'is set, but no decision reads it' : 'is never used';
+    return policy.problemAt(member.path, `${owner}.${member.name} ${fault}.`, 'warning');
+  });
+}

@@ -1,0 +1,75 @@
+import { grouped } from '../lists.ts';
+import type { Table, TableRow, ToolStatus } from '../table.ts';
+import { indented, markdownTable, markdownText, printable, toLines, userText } from './text.ts';
+
+const STATUSES: ToolStatus['status'][] = ['visible', 'conditional', 'hidden'];
+const NO_TOKENS = 'Tokens are estimated from tool definitions. To have them, run "toolgate lock".';
+
+/** The users of one step who see the same. */
+interface Block {
+  who: string;
+  tokens?: string;
+  lines: { status: string; names: string; why: string }[];
+}
+
+function stepsOf({ rows }: Table): { step?: string; purpose?: string; blocks: Block[] }[] {
+  return grouped(rows, ({ step }) => [step]).map((ofStep) => ({
+    step: ofStep[0].step,
+    purpose: ofStep[0].purpose,
+    blocks: grouped(ofStep, ({ tools, tokens }) => [tools, tokens]).map((alike) => ({
+      who:
+        alike.length === ofStep.length && alike[0].roles.length === 0
+          ? 'everyone'
+          : alike.map(({ roles }) => userText(roles)).join(', '),
+      tokens: tokenText(alike[0]),
+      lines: linesOf(alike[0].tools),
+    })),
+  }));
+}
+
+function linesOf(tools: ToolStatus[]): Block['lines'] {
+  const whyOf = ({ reasons }: ToolStatus): string =>
+    reasons.map(({ reason, text, line }) => (line && reason !== 'step' ? `${text} (line ${line})` : text)).join('; ');
+  const ordered = STATUSES.flatMap((status) => tools.filter((tool) => tool.status === status));
+  return grouped(ordered, (tool) => [tool.status, whyOf(tool)]).map((group) => ({
+    status: group[0].status,
+    names: group.map(({ name }) => name).join(', '),
+    why: whyOf(group[0]),
+  }));
+}
+
+function tokenText({ tokens }: TableRow): string | undefined {
+  if (!tokens) return undefined;
+  const { all, live, stable, saved } = tokens;
+  const change = saved < 0 ? `${-saved} more than` : `${saved} saved of`;
+  return `about ${live} tokens, ${change} the upstreams' ${all}${stable === live ? '' : `; a stable list has ${stable}`}`;
+}
+
+const footnote = ({ rows }: Table): string[] => (rows[0]?.tokens ? [] : ['', NO_TOKENS]);
+
+export function tableText(table: Table): string {
+  const blockLines = ({ who, tokens, lines }: Block): string[] => [
+    tokens ? `${who}: ${tokens}` : who,
+    ...indented(lines.map(({ status, names, why }) => `${status.padEnd(13)}${names}${why && `: ${why}`}`)),
+  ];
+  const steps = stepsOf(table).flatMap(({ step, purpose, blocks }) => {
+    const lines = blocks.flatMap(blockLines);
+    return step === undefined ? ['', ...lines] : ['', purpose ? `${step}: ${purpose}` : step, ...indented(lines)];
+  });
+  return toLines([`${table.policy} (${table.file})`, ...steps, ...footnote(table)]);
+}
+
+export function tableMarkdown(table: Table): string {
+  const text = (words: string): string => markdownText(printable(words));
+  const steps = stepsOf(table).flatMap(({ step, purpose, blocks }) => [
+    ...(step === undefined ? [] : ['', `### ${text(step)}`]),
+    ...(purpose ? ['', text(purpose)] : []),
+    '',
+    ...markdownTable(
+      ['User', 'Status', 'Tools', 'Why'],
+      blocks.flatMap(({ who, lines }) => lines.map(({ status, names, why }) => [who, status, names, why])),
+    ),
+    ...(blocks[0]?.tokens ? ['', ...blocks.map(({ who, tokens }) => `- ${text(who)}: ${tokens}`)] : []),
+  ]);
+  return [`## ${text(table.policy)}`, ...steps].join('\n');
+}

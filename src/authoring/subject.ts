@@ -1,0 +1,60 @@
+import { normaliseUri, type Policy, planFor } from '../policy/index.ts';
+import { namePattern } from '../policy/names.ts';
+import { didYouMean } from '../yaml/suggest.ts';
+import { type Entry, entriesOf, findEntries, namedIn, nameOf, ownersOf } from './analysis/catalog.ts';
+
+/** What a client does: call a tool, get a prompt or read a resource. */
+export type Verb = 'call' | 'prompt' | 'read';
+
+/** The one thing that a name means. Throws an Error that says what to write instead. */
+export function findSubject(policy: Policy, tools: Entry[], verb: Verb, name: string): Entry {
+  if (verb === 'read') return resourceAt(policy, name);
+  const entries = verb === 'call' ? tools : promptsLike(policy, name);
+  const [entry, rival] = findEntries(entries, name);
+  if (!entry) throw unknown(verb === 'call' ? 'tool' : 'prompt', name, entries);
+  if (rival) throw new Error(`"${name}" may be ${entry.label} or ${rival.label}. Say which.`);
+  return entry;
+}
+
+/** The tools that a name, perhaps with `*`, matches. Throws if there are none. */
+export function matching(tools: Entry[], name: string): Entry[] {
+  const pattern = namePattern(name, { path: [], line: 0 });
+  const found = tools.filter(({ target }) => pattern.matches(target));
+  if (found.length === 0) throw unknown('tool', name, tools);
+  return found;
+}
+
+export const unknownFact = ({ facts }: Policy, name: string): string | undefined =>
+  facts.has(name) ? undefined : `Unknown fact "${name}".${didYouMean(name, facts.keys())}`;
+
+/** For what is known only by the patterns of the policy: the name, under each upstream that may own it. */
+export function presumed(policy: Policy, kind: 'tool' | 'prompt', written: string): Entry[] {
+  const slash = written.indexOf('/');
+  const name = written.slice(slash + 1);
+  const owners = slash === -1 ? ownersOf(policy, kind, name) : policy.upstreams;
+  return entriesOf(
+    policy,
+    owners.map((upstream) => ({ target: { kind, name, upstream } })),
+  );
+}
+
+function promptsLike(policy: Policy, name: string): Entry[] {
+  const granted = presumed(policy, 'prompt', name).filter(({ plan }) => plan.granted);
+  return entriesOf(policy, [...namedIn(policy, 'prompt'), ...granted]);
+}
+
+function resourceAt(policy: Policy, written: string): Entry {
+  const uri = normaliseUri(written);
+  if (uri === undefined) throw new Error('This URI is ambiguous, so it is refused before any policy is asked.');
+  const target = { kind: 'resource' as const, uri };
+  return { target, label: uri, plan: planFor(policy, target) };
+}
+
+function unknown(kind: string, name: string, entries: Entry[]): Error {
+  const advice = didYouMean(
+    name,
+    entries.flatMap(({ label, target }) => [label, nameOf(target)]),
+  );
+  const fallback = kind === 'tool' ? ' It is not in the policy, the lock file or "tools".' : '';
+  return new Error(`Unknown ${kind} "${name}".${advice || fallback}`);
+}

@@ -1,0 +1,90 @@
+import { type JsonObject, stringifyJson } from '../../mcp/json.ts';
+import { equal, fromJson } from '../../policy/cel/values.ts';
+import { editMemory, type NeedsFacts, type Refusal, readMemory } from '../../policy/index.ts';
+import { LIFETIMES } from '../../policy/memory.ts';
+import type { Ending, World } from '../world.ts';
+import type { Line } from './schema.ts';
+
+/** How a line of a script turned out otherwise. `path` leads to the part of the line that says so. */
+export interface Mismatch {
+  path: PropertyKey[];
+  expected: string;
+  actual: string;
+}
+
+export function obstacleText(obstacle: Refusal | NeedsFacts): string {
+  if (obstacle.kind === 'needs')
+    return `it reads ${obstacle.facts.map(({ name }) => `facts.${name}`).join(', ')}, which has no value here. Give one under "facts".`;
+  const { reason, rule, detail, message } = obstacle;
+  return `refused: ${reason}${rule ? `, by the rule on line ${rule.line}` : ''}: ${detail ?? message}`;
+}
+
+export function* checkCall(line: Line, { obstacle, permit, forgotten }: Ending): Iterable<Mismatch> {
+  const refusal = obstacle?.kind === 'refusal' ? obstacle : undefined;
+  if (obstacle?.kind === 'needs' || refusal?.reason !== line.refused) {
+    const expected = line.refused ? `refused: ${line.refused}` : 'allowed';
+    yield { path: line.refused ? ['refused'] : [], expected, actual: obstacle ? obstacleText(obstacle) : 'allowed' };
+  }
+  if (forgotten) {
+    const actual = forgotten.kind === 'needs' ? obstacleText(forgotten) : `they fail: ${forgotten.detail}`;
+    yield { path: [], expected: 'its effects apply', actual };
+  }
+  const { consents = [], waived = [], args = {} } = permit ?? {};
+  for (const [key, kind, noun] of [
+    ['confirm', 'confirm', 'a confirmation'],
+    ['approver', 'approve', 'an approval'],
+  ] as const) {
+    if (line[key] !== undefined && !consents.some((consent) => consent.kind === kind))
+      yield { path: [key], expected: `the call asks for ${noun}`, actual: 'it does not' };
+  }
+  if (line.wouldRefuse && !waived.some(({ reason }) => reason === line.wouldRefuse)) {
+    const actual = waived.map(({ reason }) => reason).join(', ') || 'nothing';
+    yield { path: ['wouldRefuse'], expected: `would refuse: ${line.wouldRefuse}`, actual: `would refuse: ${actual}` };
+  }
+  const told = refusal
+    ? [refusal.message]
+    : [...consents.map(({ text }) => text), ...waived.map(({ message }) => message)];
+  if (line.message && !told.some((text) => text.includes(line.message ?? '')))
+    yield { path: ['message'], expected: `a text with "${line.message}"`, actual: told.join(' ') };
+  yield* checkValues('forwards', 'args', line.forwards, args);
+}
+
+export function* checkMemory(line: Line, { policy, memory }: World): Iterable<Mismatch> {
+  const actual = readMemory(policy, memory);
+  if (line.step !== undefined && line.step !== actual.step)
+    yield { path: ['step'], expected: `the step ${line.step}`, actual: `the step ${actual.step}` };
+  // Written and read back, a timestamp has the one spelling that `actual` has.
+  const expected = readMemory(policy, editMemory(policy, memory, line));
+  for (const lifetime of LIFETIMES) yield* checkValues(lifetime, lifetime, expected[lifetime], actual[lifetime]);
+}
+
+function* checkValues(
+  key: string,
+  owner: string,
+  expected: JsonObject | undefined,
+  actual: JsonObject,
+): Iterable<Mismatch> {
+  for (const [name, value] of Object.entries(expected ?? {})) {
+    const found = Object.hasOwn(actual, name) ? actual[name] : undefined;
+    if (equal(fromJson(value), fromJson(found))) continue;
+    const show = (json: unknown): string =>
+      `${owner}.${name} is ${json === undefined ? 'absent' : stringifyJson(json)}`;
+    yield { path: [key, name], expected: show(value), actual: show(found) };
+  }
+}
+
+/** `wanted` and `listed` are labels of tools. */
+export function checkList(
+  key: 'sees' | 'seesStable' | 'shows' | 'hides',
+  wanted: string[],
+  listed: string[],
+): Mismatch[] {
+  const missing = key === 'hides' ? [] : wanted.filter((label) => !listed.includes(label));
+  const surplus = key === 'shows' ? [] : listed.filter((label) => wanted.includes(label) === (key === 'hides'));
+  if (missing.length + surplus.length === 0) return [];
+  const faults = [
+    missing.length > 0 && `does not list ${missing.join(', ')}`,
+    surplus.length > 0 && `${key === 'hides' ? 'lists' : 'also lists'} ${surplus.join(', ')}`,
+  ];
+  return [{ path: [key], expected: `${key} [${wanted.join(', ')}]`, actual: faults.filter(Boolean).join('; ') }];
+}

@@ -1,0 +1,98 @@
+import { createLister, type Policy } from '../../policy/index.ts';
+import type { Hop } from '../analysis/explore.ts';
+import type { Ending } from '../world.ts';
+import type { Mismatch } from './expectations.ts';
+import { claimText, refute } from './never.ts';
+import { runScript } from './script.ts';
+import type { Suite } from './suite.ts';
+
+export interface Failure extends Omit<Mismatch, 'path'> {
+  line: number;
+  column: number;
+  excerpt?: string;
+  /** For a `never` claim, the path that breaks it. */
+  calls?: Hop[];
+}
+
+export interface TestResult {
+  name: string;
+  line: number;
+  failure?: Failure;
+}
+
+/** Of a policy's rules or effects: how many there are, and the lines of those that no test brought into play. */
+export interface Covered {
+  total: number;
+  missed: number[];
+}
+
+export interface Report {
+  passed: number;
+  failed: number;
+  suites: { file: string; policy: string; tests: TestResult[] }[];
+  /** By policy file. A rule counts once it has stopped a call or had a person asked, and an effect once it has applied. */
+  coverage: { policy: string; rules: Covered; effects: Covered }[];
+}
+
+/** Runs every test and claim. `policies` are those to report coverage for, with tests or without. */
+export function runSuites(suites: Suite[], policies: Policy[]): Report {
+  const runs = suites.map(runSuite);
+  const tests = runs.flatMap((run) => run.tests);
+  const failed = tests.filter(({ failure }) => failure).length;
+  return {
+    passed: tests.length - failed,
+    failed,
+    suites: runs.map(({ suite, tests }) => ({ file: suite.file, policy: suite.policy.file, tests })),
+    coverage: policies.map((policy) =>
+      coverageOf(
+        policy,
+        runs.filter(({ suite }) => suite.policy === policy).flatMap(({ endings }) => endings),
+      ),
+    ),
+  };
+}
+
+function runSuite(suite: Suite): { suite: Suite; tests: TestResult[]; endings: Ending[] } {
+  const lister = createLister(
+    suite.policy,
+    suite.tools.map(({ plan }) => plan),
+  );
+  const placeOf = (...path: PropertyKey[]): Pick<Failure, 'line' | 'column' | 'excerpt'> => {
+    const { line, column, excerpt } = suite.problemAt(path, '');
+    return { line, column, excerpt };
+  };
+
+  const endings: Ending[] = [];
+  const scripts = suite.source.tests.map((test, index): TestResult => {
+    const { mismatch, endings: own } = runScript(suite, lister, test);
+    endings.push(...own);
+    const failure = mismatch && {
+      ...placeOf('tests', index, 'script', ...mismatch.path),
+      expected: mismatch.expected,
+      actual: mismatch.actual,
+    };
+    return { name: test.name, line: placeOf('tests', index).line, failure };
+  });
+  const claims = suite.source.never.map((claim, index): TestResult => {
+    const [name, place, refutation] = [claimText(claim), placeOf('never', index), refute(suite, claim)];
+    return { name, line: place.line, failure: refutation && { ...place, expected: name, ...refutation } };
+  });
+  return { suite, tests: [...scripts, ...claims], endings };
+}
+
+function coverageOf({ file, rules, effects }: Policy, endings: Ending[]): Report['coverage'][number] {
+  const applied = new Set(endings.flatMap((ending) => ending.applied));
+  const acted = new Set(endings.flatMap(rulesThatActed));
+  return {
+    policy: file,
+    rules: { total: rules.length, missed: rules.filter(({ ref }) => !acted.has(ref.id)).map(({ line }) => line) },
+    effects: { total: effects.length, missed: effects.filter((each) => !applied.has(each)).map(({ line }) => line) },
+  };
+}
+
+/** A rule that could not be judged has not shown what it is for. */
+function rulesThatActed({ obstacle, permit }: Ending): (string | undefined)[] {
+  const refusals = [...(obstacle?.kind === 'refusal' ? [obstacle] : []), ...(permit?.waived ?? [])];
+  const judged = refusals.filter(({ reason }) => reason !== 'policy_error' && reason !== 'unavailable');
+  return [...judged, ...(obstacle ? [] : (permit?.consents ?? []))].map(({ rule }) => rule?.id);
+}

@@ -1,0 +1,101 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { type Entry, entriesOf, findEntries, toolsOf } from '../authoring/analysis/catalog.ts';
+import type { Version } from '../authoring/diff/index.ts';
+import { explain } from '../authoring/explain.ts';
+import { explanationText } from '../authoring/print/explanation.ts';
+import { findSources, loadVersions } from '../authoring/project.ts';
+import { findSubject, presumed, unknownFact } from '../authoring/subject.ts';
+import { World } from '../authoring/world.ts';
+import type { JsonObject } from '../mcp/json.ts';
+import { isTimestampText } from '../policy/cel/functions.ts';
+import { editMemory, type Policy, type Target } from '../policy/index.ts';
+import { CHECK_FAILED } from './exit-codes.ts';
+import { type PolicyOptions, printJson, readingPolicies } from './policy-command.ts';
+import { assignment, list } from './values.ts';
+
+const VERBS = { tool: 'call', prompt: 'prompt', resource: 'read' } as const;
+
+interface Options extends PolicyOptions {
+  kind: Target['kind'];
+  subject: string;
+  roles?: string[];
+  scopes?: string[];
+  claim?: JsonObject;
+  anonymous?: boolean;
+  step?: string;
+  state?: JsonObject;
+  userState?: JsonObject;
+  fact?: JsonObject;
+  arg?: JsonObject;
+  now?: number;
+}
+
+function time(text: string): number {
+  if (!isTimestampText(text)) throw new InvalidArgumentError('Write a time such as 2030-01-31T09:00:00Z.');
+  return Date.parse(text);
+}
+
+/** Without a lock file, a name that the policy grants by a pattern is taken to exist. */
+function subjectIn({ policy, offered }: Version, kind: Target['kind'], name: string): Entry {
+  const tools = entriesOf(policy, toolsOf(policy, offered));
+  const isKnown = offered !== undefined || findEntries(tools, name).length > 0;
+  const granted = isKnown ? [] : presumed(policy, 'tool', name).filter(({ plan }) => plan.granted);
+  return findSubject(policy, [...tools, ...granted], VERBS[kind], name);
+}
+
+/** Of several policies, the one that grants it. */
+function locate(versions: Version[], kind: Target['kind'], name: string): Entry {
+  const [only, another] = versions;
+  if (only && !another) return subjectIn(only, kind, name);
+  const granting = versions.flatMap((version) => {
+    try {
+      return [subjectIn(version, kind, name)].filter(({ plan }) => plan.granted);
+    } catch {
+      return [];
+    }
+  });
+  const [entry, rival] = granting;
+  if (entry && !rival) return entry;
+  const files = (entry ? granting.map(({ plan }) => plan) : versions).map(({ policy }) => policy.file).join(', ');
+  throw new Error(`"${name}" is granted by ${entry ? 'each' : 'none'} of ${files}. Give the file of one policy.`);
+}
+
+function worldOf(policy: Policy, options: Options): World {
+  const { subject: id, roles = [], scopes = [], claim: claims = {}, anonymous, fact = {}, now = Date.now() } = options;
+  if (anonymous && !policy.anonymous) throw new Error(`${policy.file} does not have "anonymous: true".`);
+  const world = new World(policy, { id, roles, scopes, claims, anonymous }, now);
+  world.memory = editMemory(policy, {}, options);
+  for (const [name, value] of Object.entries(fact)) {
+    const mistake = unknownFact(policy, name);
+    if (mistake) throw new Error(mistake);
+    world.facts.set(name, { value });
+  }
+  return world;
+}
+
+function run(name: string, paths: string[], options: Options): void {
+  if (/\.ya?ml$/.test(name) && options.kind === 'tool')
+    throw new Error('Name the tool first: toolgate explain TOOL FILE');
+  const entry = locate(loadVersions(findSources(paths, options.config)), options.kind, name);
+  const explanation = explain(worldOf(entry.plan.policy, options), entry, options.arg);
+  if (explanation.verdict !== 'allowed') process.exitCode = CHECK_FAILED;
+  if (options.json) printJson(explanation);
+  else console.log(explanationText(explanation));
+}
+
+export const command = readingPolicies(new Command('explain').argument('<name>', 'the tool, prompt or URI'))
+  .description('Say why a user, in some state, may or may not make a call.')
+  .addOption(new Option('--kind <kind>', 'what the name is of').choices(Object.keys(VERBS)).default('tool'))
+  .option('-a, --arg <name=value>', 'an argument of the call', assignment)
+  .option('-s, --subject <id>', "the user's id", 'user')
+  .option('-r, --roles <list>', "the user's roles, separated by commas", list)
+  .option('--scopes <list>', "the token's scopes, separated by commas", list)
+  .option('--claim <name=value>', 'a claim of the token', assignment)
+  .addOption(new Option('--anonymous', 'a caller with no token').conflicts(['roles', 'scopes', 'claim']))
+  .option('--step <name>', 'the current step (default: the first)')
+  .option('--state <name=value>', 'a state variable', assignment)
+  .option('--user-state <name=value>', 'a userState variable', assignment)
+  .option('--fact <name=value>', 'the value of a fact', assignment)
+  .option('--now <time>', 'the time, in RFC 3339', time)
+  .addHelpText('after', '\nEach NAME=VALUE option may be repeated. A value is JSON, or else a text.')
+  .action(run);
