@@ -51,7 +51,7 @@ export async function run(call: Call): Promise<Reply> {
 
 /** All that happens in the call's turn. Hints and the reply come after it, so that they delay no other call. */
 async function perform(call: Call, refused?: Refusal): Promise<Settlement | Exclude<Admission, Pass>> {
-  let admission: Admission = refused ?? (await admit(call));
+  let admission: Admission = refused ?? (await admit(call).catch(refusalFor));
   if (admission.kind === 'refusal' && !call.visit.endpoint.policy.enforce) {
     noteRefusal(call.audit, admission, 'would_refuse');
     admission = { kind: 'pass', args: call.args, reservations: [], remembers: false };
