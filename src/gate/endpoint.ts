@@ -9,6 +9,7 @@ import type { Rounds } from './call/rounds.ts';
 import type { CheckConsent } from './consents/types.ts';
 import type { FactCache } from './facts.ts';
 import type { StaleLists } from './list/stale-lists.ts';
+import type { Quota } from './quota.ts';
 import type { ViewCache } from './view/views.ts';
 import type { Turns } from './waiting.ts';
 
@@ -21,6 +22,8 @@ export interface Services {
   checkConsent: CheckConsent;
   rounds: Rounds;
   turns: Turns;
+  /** Questions that wait for a client's answer with no request open. */
+  parked: Quota;
   facts: FactCache;
   staleLists: StaleLists;
   /** Calls that are still being followed, whether or not their clients wait. */

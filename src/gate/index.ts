@@ -10,6 +10,7 @@ import type { Endpoint, Services } from './endpoint.ts';
 import { createFactCache } from './facts.ts';
 import { listPrompts, listResources, listTemplates, listTools } from './list/index.ts';
 import { createStaleLists } from './list/stale-lists.ts';
+import { createQuota } from './quota.ts';
 import type { GateRequest, Reply } from './request.ts';
 import { createViewCache } from './view/views.ts';
 import { type Visit, visiting } from './visit.ts';
@@ -41,6 +42,7 @@ export const createServices = (
   ...given,
   rounds: createRounds(given.store, given.limits.answerWithin),
   turns: createTurns(),
+  parked: createQuota('limits.requests', given.limits.requests),
   facts: createFactCache(),
   staleLists: createStaleLists(given.telemetry.log),
   running: new Set(),

@@ -36,7 +36,8 @@ export function wants(client: Client, { method, params }: Message): boolean {
   return LOG_LEVELS.indexOf(params?.level as LogLevel) >= LOG_LEVELS.indexOf(client.logLevel);
 }
 
-export function canAnswer(client: Client, { method }: Message): boolean {
+export function canAnswer(client: Client, { method, params }: Message): boolean {
   const capability = NEEDED_CAPABILITY.get(method);
-  return capability !== undefined && isObject(client.capabilities[capability]);
+  const declared = capability && client.capabilities[capability];
+  return isObject(declared) && (params?.mode !== 'url' || isObject(declared.url));
 }

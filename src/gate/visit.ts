@@ -49,7 +49,7 @@ export async function visiting<T>(
     capabilities: client.capabilities,
     clientInfo: client.info,
     logLevel: client.logLevel,
-    takesLogs: client.takesLogs,
+    legacy: session !== undefined,
   };
   const view = await viewFor(endpoint, caller, isCall ? params.name : undefined);
   return work({ endpoint, request, place, caller, view, startedAt, unplaced, stranger });

@@ -4,6 +4,7 @@ import { type Answer, ErrorCode, type RequestId, type RpcError } from '../mcp/pr
 import { malformed, Rejected } from './exchange.ts';
 
 const JSON_TYPE = /^\s*application\/json\s*(;|$)/i;
+const INCOMPLETE = 'The body did not arrive whole';
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 export interface ClientRequest {
@@ -21,13 +22,16 @@ export type ClientMessage =
   | { kind: 'response'; id: RequestId; answer: Answer };
 
 /** Throws `Rejected`. A body that is too large is refused as soon as that shows. */
-export function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
-  const tooLarge = (): Rejected =>
-    new Rejected(413, 'size', `The body is larger than ${limit} bytes (limits.requestBody)`);
+export function readBody(
+  request: IncomingMessage,
+  limit: number,
+  tooLarge = (): Rejected => new Rejected(413, 'size', `The body is larger than ${limit} bytes (limits.requestBody)`),
+): Promise<Buffer> {
   if (!JSON_TYPE.test(request.headers['content-type'] ?? '')) {
     throw new Rejected(415, 'malformed', 'Content-Type must be application/json');
   }
   if (Number(request.headers['content-length']) > limit) throw tooLarge();
+  if (request.destroyed) throw malformed(INCOMPLETE);
 
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
@@ -38,7 +42,7 @@ export function readBody(request: IncomingMessage, limit: number): Promise<Buffe
       else if (chunks.splice(0).length > 0 || size === chunk.length) reject(tooLarge());
     });
     request.on('end', () => resolve(Buffer.concat(chunks)));
-    request.on('error', () => reject(malformed('The body did not arrive whole')));
+    request.on('error', () => reject(malformed(INCOMPLETE)));
   });
 }
 

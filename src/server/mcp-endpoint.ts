@@ -12,6 +12,9 @@ import { admitOrigin } from './origins.ts';
 import type { Responder } from './responder.ts';
 import type { Traffic } from './traffic.ts';
 
+/** What a caller at the cap may still send: an answer or a cancellation, which lets an open request end. */
+const RELIEF_BYTES = 64 * 1024;
+
 export type McpEndpoint = (route: Route, request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
 /** Admits a request to an MCP endpoint, and hands it to the adapter of its era. The result never rejects. */
@@ -48,19 +51,25 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
         await route.authenticator.authenticate(headers.authorization, route.resource),
       );
       const full = traffic.requests.take(identity.key);
-      if (full) throw overloaded(full);
-      counted = identity.key;
+      if (!full) counted = identity.key;
+      else if (method !== 'POST') throw overloaded(full);
 
       const exchange: Exchange = { runtime, traffic, route, identity, headers, responder };
       if (method !== 'POST') return await legacy.serveBodiless(exchange, method);
 
-      const message = parseMessage(await readBody(request, limits.requestBody), limits.jsonDepth);
-      if (message.kind === 'request') id = message.id;
+      const body = full
+        ? readBody(request, Math.min(limits.requestBody, RELIEF_BYTES), () => overloaded(full))
+        : readBody(request, limits.requestBody);
+      const message = parseMessage(await body, limits.jsonDepth);
+      if (message.kind === 'request') {
+        id = message.id;
+        if (full) throw overloaded(full);
+      }
       await (isModern(headers, message) ? serveModern(exchange, message) : legacy.serve(exchange, message));
     } catch (error) {
       fail(responder, id, error);
     } finally {
-      if (counted !== undefined) release(traffic, counted, response);
+      if (counted !== undefined) release(traffic, counted, responder);
     }
   };
 }
@@ -76,8 +85,7 @@ function admitCaller(route: Route, responder: Responder, caller: Identity | Reje
 }
 
 /** An answer that a slow reader has yet to take still holds memory, so it still counts. */
-function release(traffic: Traffic, user: string, response: ServerResponse): void {
-  const isSending = response.writableEnded && !response.writableFinished && !response.destroyed;
-  if (isSending) response.once('close', () => traffic.requests.release(user));
+function release(traffic: Traffic, user: string, responder: Responder): void {
+  if (responder.ended) responder.whenClosed(() => traffic.requests.release(user));
   else traffic.requests.release(user);
 }

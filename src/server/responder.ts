@@ -4,8 +4,6 @@ import type { Answer, Message, RequestId } from '../mcp/protocol.ts';
 
 /** How much may wait for a reader whose source cannot be paused. */
 const BACKLOG_BYTES = 2 ** 20;
-/** How many keep-alive periods a reader may take nothing at all. */
-const STALLED_BEATS = 4;
 
 const STREAM_HEADERS = {
   'content-type': 'text/event-stream',
@@ -19,32 +17,45 @@ export class Responder {
   readonly streams: boolean;
   /** Whether the connection closed before the response was whole. */
   gone = false;
-  /** Called when the response has ended, or its connection has. */
-  onClose?: () => void;
   readonly headers: OutgoingHttpHeaders = {};
 
+  readonly #request: IncomingMessage;
   readonly #response: ServerResponse;
   readonly #streamOnly: boolean;
+  readonly #stalledMs: number;
+  /** Absent once closed. */
+  #onClose: (() => void)[] | undefined = [];
   #drained?: { promise: Promise<void>; resolve(): void };
   #silentBeats = 0;
-  #backlog = 0;
+  #watchesReader = false;
 
-  constructor(request: IncomingMessage, response: ServerResponse) {
+  /** A reader who takes nothing for `stalledMs` is cut off. */
+  constructor(request: IncomingMessage, response: ServerResponse, stalledMs: number) {
     const accept = request.headers.accept?.toLowerCase() ?? '';
     this.streams = accept.includes('text/event-stream');
     this.#streamOnly = this.streams && !accept.includes('application/json') && !accept.includes('*/*');
+    this.#request = request;
     this.#response = response;
+    this.#stalledMs = stalledMs;
+
+    const close = (): void => this.#close();
+    if (request.socket.destroyed) close();
+    response.on('close', close);
+    // A response that is queued behind another on its connection is not told when that closes.
+    if (!response.socket) {
+      request.socket.setMaxListeners(0).on('close', close);
+      this.whenClosed(() => request.socket.off('close', close));
+    }
   }
 
   get ended(): boolean {
     return this.gone || this.#response.writableEnded;
   }
 
-  /** The owner calls this when the response emits `close`. */
-  closed(): void {
-    this.gone = !this.#response.writableEnded;
-    this.#drained?.resolve();
-    this.onClose?.();
+  /** Calls `listener` once the client has the whole response or the connection has closed, which may be at once. */
+  whenClosed(listener: () => void): void {
+    if (this.#onClose) this.#onClose.push(listener);
+    else listener();
   }
 
   /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */
@@ -92,15 +103,24 @@ export class Responder {
 
   /** Called twice in each keep-alive period. */
   beat(): void {
-    const backlog = this.#response.socket?.writableLength ?? 0;
-    const isStalled = backlog > 0 && backlog >= this.#backlog;
-    this.#backlog = backlog;
-    this.#silentBeats++;
-    if (isStalled && !this.ended) {
-      if (this.#silentBeats > 2 * STALLED_BEATS) this.#response.destroy();
-    } else if (this.#silentBeats > 1 && (this.streams || this.#response.headersSent)) {
+    const response = this.#response;
+    if (response.writableLength > 0) {
+      // Only the socket's own timeout sees a reader's progress within one large write.
+      if (!this.#watchesReader) response.setTimeout(this.#stalledMs, () => response.destroy());
+      this.#watchesReader = true;
+    } else if (this.#request.complete && ++this.#silentBeats > 1 && (this.streams || response.headersSent)) {
+      // Not while the body still arrives: a comment settles the status and the headers.
       this.comment();
     }
+  }
+
+  #close(): void {
+    const listeners = this.#onClose;
+    if (!listeners) return;
+    this.#onClose = undefined;
+    this.gone = !this.#response.writableEnded;
+    this.#drained?.resolve();
+    for (const listener of listeners) listener();
   }
 
   #write(text: string): Promise<void> | undefined {

@@ -19,8 +19,6 @@ export interface StreamPlan {
 export interface StandingStream {
   /** Follows what the plan wants now, under the policy now in force. */
   renew(): Promise<void>;
-  /** Runs `cleanUp` when the stream has ended. */
-  whenClosed(cleanUp: () => void): void;
 }
 
 /** A stream of notifications that lasts until the client leaves, it idles, its token expires or the gateway stops. */
@@ -69,24 +67,20 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
     return renewal;
   }
 
-  const cleanUps = [
-    () => traffic.streams.release(identity.key),
-    () => traffic.standing.delete(plan.end),
-    () => clearTimeout(timer),
-    () => following?.stop(),
-    bus.on(RELOADED, async () => {
-      await renew();
-      for (const kind of interests?.lists ?? []) notify(listChanged(kind));
-    }),
-  ];
-  const close = (): void => {
-    for (const cleanUp of cleanUps.splice(0)) cleanUp();
-  };
+  const stopListening = bus.on(RELOADED, async () => {
+    await renew();
+    for (const kind of interests?.lists ?? []) notify(listChanged(kind));
+  });
   traffic.standing.add(plan.end);
   stayOpen();
-  responder.onClose = close;
-  if (responder.gone) close();
-  return { renew, whenClosed: (cleanUp) => void (responder.gone ? cleanUp() : cleanUps.push(cleanUp)) };
+  responder.whenClosed(() => {
+    traffic.streams.release(identity.key);
+    traffic.standing.delete(plan.end);
+    clearTimeout(timer);
+    following?.stop();
+    stopListening();
+  });
+  return { renew };
 }
 
 export function checkSubscriptionCount(uris: string[]): void {

@@ -1,14 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Limits } from '../config/limits.ts';
+import { createQuota, type Quota } from '../gate/quota.ts';
 import { Responder } from './responder.ts';
 
-/** Counts what is open, per user and overall. */
-export interface Quota {
-  /** The name of the limit that is reached, or `undefined` if one more was counted. */
-  take(user: string): string | undefined;
-  release(user: string): void;
-  count(): number;
-}
+/** How many keep-alive periods a reader may take nothing at all. */
+const STALLED_PERIODS = 4;
 
 /** The responses that this replica has open. */
 export interface Traffic {
@@ -34,38 +30,13 @@ export function createTraffic(limits: Limits): Traffic {
     standing: new Set(),
     draining: false,
     respondTo(request, response) {
-      const responder = new Responder(request, response);
+      const responder = new Responder(request, response, limits.keepAlive * STALLED_PERIODS);
       if (traffic.draining) responder.headers.connection = 'close';
       open.add(responder);
-      response.on('close', () => {
-        open.delete(responder);
-        responder.closed();
-      });
+      responder.whenClosed(() => open.delete(responder));
       return responder;
     },
     stop: () => clearInterval(beat),
   };
   return traffic;
-}
-
-function createQuota(name: string, cap: { perUser: number; total: number }): Quota {
-  const byUser = new Map<string, number>();
-  let total = 0;
-  return {
-    take(user) {
-      const held = byUser.get(user) ?? 0;
-      if (total >= cap.total) return `${name}.total`;
-      if (held >= cap.perUser) return `${name}.perUser`;
-      byUser.set(user, held + 1);
-      total++;
-      return undefined;
-    },
-    release(user) {
-      const held = (byUser.get(user) ?? 1) - 1;
-      if (held > 0) byUser.set(user, held);
-      else byUser.delete(user);
-      total--;
-    },
-    count: () => total,
-  };
 }

@@ -55,6 +55,7 @@ export function createUpstream(name: string, config: UpstreamConfig, options: Up
     status: catalogs.status,
     send: exchanges.send,
     watch: watches.watch,
+    changeRoots: async (caller, roots) => connector.peek(caller)?.changeRoots?.(caller, roots),
     close: () => (closed ??= close()),
   };
 }

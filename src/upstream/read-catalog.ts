@@ -3,10 +3,10 @@ import type { Limits } from '../config/limits.ts';
 import type { UpstreamConfig } from '../config/upstream.ts';
 import type { Identity } from '../identity/types.ts';
 import { ALL_CAPABILITIES, gatewayAs } from './capabilities.ts';
-import { readLists } from './catalogs/read.ts';
+import { type Reading, readLists } from './catalogs/read.ts';
 import { createLauncher } from './connectors/launcher.ts';
 import { createNegotiator } from './connectors/negotiator.ts';
-import { type Context, createContext } from './context.ts';
+import { type Context, createContext, type Sender } from './context.ts';
 import { createCredentials } from './credentials/index.ts';
 import type { Signer } from './credentials/signer.ts';
 import { explain } from './fault.ts';
@@ -46,10 +46,11 @@ async function overHttp(url: string, config: UpstreamConfig, options: Options, c
   );
   const endpoint = createEndpoint(url, credentials, context);
   const negotiator = createNegotiator(endpoint);
-  const sender = { ...reader, identity: options.identity };
   try {
-    const connection = await negotiator.open(sender, 'gateway');
-    return (await readLists(connection, sender).finally(() => negotiator.end(connection))).snapshot.catalog;
+    return await readEachSide({ ...reader, identity: options.identity }, negotiator.hasTwoSides, async (sender) => {
+      const connection = await negotiator.open(sender, 'gateway');
+      return readLists(connection, sender).finally(() => negotiator.end(connection));
+    });
   } finally {
     await endpoint.http.close();
   }
@@ -58,8 +59,24 @@ async function overHttp(url: string, config: UpstreamConfig, options: Options, c
 async function overStdio(config: UpstreamConfig, { folder }: Options, context: Context): Promise<Catalog> {
   const launcher = createLauncher(config, folder, context);
   try {
-    return (await readLists(await launcher.launch(reader, 'gateway'), reader)).snapshot.catalog;
+    return await readEachSide(reader, launcher.hasTwoSides, async (sender) => {
+      const connection = await launcher.launch(sender, 'gateway');
+      return readLists(connection, sender).finally(() => connection.link.close());
+    });
   } finally {
     await launcher.close();
   }
+}
+
+/** The newest side's catalog, and the tools that only 2025-era clients are offered. */
+async function readEachSide(
+  sender: Sender,
+  hasTwoSides: () => boolean,
+  read: (sender: Sender) => Promise<Reading>,
+): Promise<Catalog> {
+  const { catalog } = (await read(sender)).snapshot;
+  if (!hasTwoSides()) return catalog;
+  const names = new Set(catalog.tools.map(({ name }) => name));
+  const older = (await read({ ...sender, legacy: true })).snapshot.catalog;
+  return { ...catalog, tools: [...catalog.tools, ...older.tools.filter(({ name }) => !names.has(name))] };
 }

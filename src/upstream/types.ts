@@ -22,8 +22,8 @@ export interface Caller {
   capabilities: JsonObject;
   clientInfo?: JsonObject;
   logLevel?: LogLevel;
-  /** A 2025-era client, which accepts logs without having asked for a level. */
-  takesLogs?: boolean;
+  /** A 2025-era client: it takes logs without having asked, and gets the older side of a server that has two. */
+  legacy?: boolean;
 }
 
 /** All pages of what an upstream offers, under its own names. A new object only when the content changes. */
@@ -91,6 +91,8 @@ export interface Upstream {
   send(request: UpstreamRequest, caller: Caller, relay: Relay): Exchange;
   /** Passes on `notifications/resources/updated` for `uri`, through reconnections, until `stop`. */
   watch(uri: string, caller: Caller, onUpdate: (notification: Message) => void): Promise<{ stop(): void }>;
+  /** Tells a 2025-era server that holds this caller's session or process, and answers with `roots` when it asks. */
+  changeRoots(caller: Caller, roots: JsonObject): Promise<void>;
   status(): UpstreamStatus;
   /** Lets requests in flight finish, then ends connections and child processes. */
   close(): Promise<void>;

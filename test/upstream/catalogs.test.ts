@@ -18,7 +18,7 @@ test('every page is read, definitions whole, and a cursor that loops ends the li
     return { tools: all.slice(start, start + 100), nextCursor: String(start < 200 ? start + 100 : 100) };
   });
   expect((await upstream.catalog(callerOf())).tools).toEqual(all);
-  expect(site.state.requests.map(({ method }) => method)).toEqual(['server/discover', ...Array(3).fill('tools/list')]);
+  expect(site.got('tools/list')).toHaveLength(3);
 });
 
 test('pages without end stop at the limit', async () => {

@@ -120,7 +120,7 @@ test('a 401 is tried once more, with a new token', async () => {
 test('a request is shaped for the era of the server', async () => {
   const params = { name: 'work', task: {}, inputResponses: {}, requestState: 'x', _meta: { 'a/b': 1 } };
   const request = { method: 'tools/call', params, trace: { traceparent: 't' } };
-  const caller = callerOf('ann', 'one', { takesLogs: true, capabilities: { roots: {}, tasks: {} } });
+  const caller = callerOf('ann', 'one', { legacy: true, capabilities: { roots: {}, tasks: {} } });
   const notFound = ({ reply }) => reply({ error: { code: -32002, message: 'Gone' } });
   const [modern, legacy] = [await mock(), await mock({ 'resources/read': notFound }, { era: 'stateless' })];
   await (await connect({ url: modern.url })).send(request, caller).outcome;

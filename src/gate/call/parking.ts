@@ -54,24 +54,33 @@ class Parking implements Channel {
 
   async ask(request: Message): Promise<Answer> {
     if (this.cancelled) return UNANSWERED;
-    return new Promise((answer) => {
+    const { endpoint, request: first } = this.#call.visit;
+    const { parked } = endpoint.services;
+    const full = parked.take(first.identity.key);
+    if (full) return rpcError(ErrorCode.internal, `Too many questions wait for an answer (${full})`);
+    return new Promise<Answer>((answer) => {
       this.#questions ??= new Map();
       this.#questions.set(`request-${++this.#asked}`, { request, answer });
       void this.#park();
-    });
+    }).finally(() => parked.release(first.identity.key));
   }
 
   finish(final: Reply): void {
     this.#final = final;
+    this.#dropQuestions();
     this.#round?.reply(final);
     this.#round = undefined;
   }
 
   cancel(): void {
     this.cancelled = true;
+    this.#dropQuestions();
+    this.onCancel?.();
+  }
+
+  #dropQuestions(): void {
     for (const { answer } of this.#questions?.values() ?? []) answer(UNANSWERED);
     this.#questions?.clear();
-    this.onCancel?.();
   }
 
   /** Ends the open round, if there is one, with the questions that wait. */

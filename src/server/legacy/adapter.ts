@@ -1,4 +1,3 @@
-import type { Topic } from '../../gate/bus.ts';
 import { profileOf } from '../../gate/clients.ts';
 import { describe } from '../../gate/describe.ts';
 import type { Services } from '../../gate/endpoint.ts';
@@ -6,20 +5,21 @@ import { refuseSubscription } from '../../gate/follow.ts';
 import type { Channel, Client, GateRequest, Reply } from '../../gate/request.ts';
 import { ANONYMOUS } from '../../identity/types.ts';
 import { isObject, type JsonObject } from '../../mcp/json.ts';
-import { ErrorCode, LEGACY_VERSIONS, LIST_KINDS, LOG_LEVELS, type LogLevel, rpcError } from '../../mcp/protocol.ts';
+import { ErrorCode, LEGACY_VERSIONS, LOG_LEVELS, type LogLevel, rpcError } from '../../mcp/protocol.ts';
 import type { ClientMessage, ClientRequest } from '../body.ts';
 import { type Exchange, malformed, Rejected, SERVER_INFO, sendReply } from '../exchange.ts';
 import { checkRoutingHeaders } from '../mirrors.ts';
-import { checkSubscriptionCount, openStandingStream } from '../standing-stream.ts';
+import { checkSubscriptionCount } from '../standing-stream.ts';
 import { answered, cancelled, LegacyChannel } from './channel.ts';
 import { handleInRounds } from './rounds.ts';
+import { openSessionStream, rootsChanged, sessionChanged } from './session-stream.ts';
 import { createSessions, type SessionRecord } from './sessions.ts';
 import { replyForLegacy, toolForLegacy } from './translate.ts';
 
 const VERSIONS: readonly unknown[] = [...LEGACY_VERSIONS, '2024-11-05'];
 const NO_CHANNEL: Channel = { streams: false, gone: false, cancelled: false, notify: () => undefined };
 
-const sessionChanged = (id: string): Topic<null> => `session:${id}`;
+const STANDING: Asked = { method: 'resources/subscribe', params: {}, meta: {} };
 
 type Asked = Pick<ClientRequest, 'method' | 'params' | 'meta'>;
 
@@ -109,26 +109,18 @@ export function createLegacyAdapter(services: Services): LegacyAdapter {
     return { result: {} };
   }
 
+  async function hear({ id }: SessionRecord, message: Exclude<ClientMessage, ClientRequest>): Promise<void> {
+    if (message.kind === 'response') return bus.emit(answered(id, message.id), message.answer);
+    if (message.method === 'notifications/cancelled') return bus.emit(cancelled(id, message.params.requestId), null);
+    if (message.method === 'notifications/roots/list_changed') return bus.emit(rootsChanged(id), null);
+  }
+
   function openStream(exchange: Exchange, id: string): Promise<void> {
-    const { responder, identity } = exchange;
-    const stream = openStandingStream(exchange, {
-      async wanted() {
-        const session = await sessions.find(id);
-        if (session?.user !== identity.key) return undefined;
-        const request = requestOf(
-          exchange,
-          session,
-          { method: 'resources/subscribe', params: {}, meta: {} },
-          NO_CHANNEL,
-        );
-        return { request, interests: { lists: [...LIST_KINDS], uris: session.subscriptions ?? [] } };
-      },
-      begin: () => responder.comment(),
-      send: (notification) => responder.push(notification),
-      end: () => responder.end(503),
+    return openSessionStream(exchange, id, async () => {
+      const session = await sessions.find(id);
+      if (session?.user !== exchange.identity.key) return undefined;
+      return { request: requestOf(exchange, session, STANDING, NO_CHANNEL), uris: session.subscriptions ?? [] };
     });
-    stream.whenClosed(bus.on(sessionChanged(id), stream.renew));
-    return stream.renew();
   }
 
   return {
@@ -139,10 +131,7 @@ export function createLegacyAdapter(services: Services): LegacyAdapter {
 
       const session = await sessionOf(exchange);
       if (message.kind !== 'request') {
-        if (message.kind === 'response') await bus.emit(answered(session.id, message.id), message.answer);
-        else if (message.method === 'notifications/cancelled') {
-          await bus.emit(cancelled(session.id, message.params.requestId), null);
-        }
+        await hear(session, message);
         return responder.end(202);
       }
 

@@ -36,12 +36,12 @@ export class LegacyChannel implements Channel {
       // Two chats on one session may use the same id, and cancelling the wrong call is worse than cancelling none.
       if (bus.count(topic) > 1) return;
       this.cancelled = true;
-      this.#giveUpQuestions();
+      this.giveUpQuestions();
       this.onCancel?.();
     });
     this.close = () => {
       stopListening();
-      this.#giveUpQuestions();
+      this.giveUpQuestions();
     };
   }
 
@@ -61,7 +61,7 @@ export class LegacyChannel implements Channel {
     if (!this.streams || this.gone) return UNANSWERED;
     const { bus, limits } = this.#services;
     const id = randomUUID();
-    this.#responder.onClose = () => this.#giveUpQuestions();
+    if (!this.#giveUps) this.#responder.whenClosed(() => this.giveUpQuestions());
 
     return new Promise((resolve) => {
       const finish = (answer: Answer): void => {
@@ -81,7 +81,7 @@ export class LegacyChannel implements Channel {
     });
   }
 
-  #giveUpQuestions(): void {
+  giveUpQuestions(): void {
     for (const giveUp of this.#giveUps ?? []) giveUp();
   }
 }

@@ -52,6 +52,9 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
     sizeCalculation: (_, text) => text.length,
   });
 
+  /** When this replica last served a session, which is finer than `touched`. */
+  const usedAt = new WeakMap<SessionRecord, number>();
+
   async function read(slot: number | string): Promise<{ text?: string; session?: SessionRecord }> {
     const { partition, name } = keyOf(slot);
     const [text] = await store.read(partition, [name]);
@@ -70,11 +73,19 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
     );
   }
 
-  async function leastNeeded(slots: number[]): Promise<{ slot: number; text?: string }> {
-    const found = await Promise.all(slots.map(async (slot) => ({ slot, ...(await read(slot)) })));
-    const need = ({ session }: { session?: SessionRecord }): number =>
-      session ? session.touched * (session.disposable ? 0.5 : 1) : 0;
-    return found.reduce((least, other) => (need(other) < need(least) ? other : least));
+  /** A free slot; else the opener's own session before another's, a disposable one first, and the one idle longest. */
+  async function leastNeeded(slots: number[], opener: string): Promise<{ slot: number; text?: string }> {
+    const found = await Promise.all(
+      slots.map(async (slot) => {
+        const { text, session } = await read(slot);
+        if (!session) return { slot, rank: 0, lastUse: 0 };
+        const rank = (session.user === opener ? 1 : 3) + (session.disposable ? 0 : 1);
+        return { slot, text, rank, lastUse: usedAt.get(session) ?? session.touched };
+      }),
+    );
+    return found.reduce((least, other) =>
+      (other.rank - least.rank || other.lastUse - least.lastUse) < 0 ? other : least,
+    );
   }
 
   const sessions: Sessions = {
@@ -90,7 +101,7 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
         const { partition, name } = keyOf(target.slot);
         if (await store.commit(partition, [{ name, expected: target.text, value: bounded(session), ttlMs }]))
           return session;
-        target = await leastNeeded(Array.from({ length: PROBES }, anySlot));
+        target = await leastNeeded(Array.from({ length: PROBES }, anySlot), fields.user);
       }
     },
 
@@ -98,6 +109,7 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
       const slot = slotOf(id);
       const { session } = slot === undefined ? {} : await read(slot);
       if (session?.id !== id) return undefined;
+      usedAt.set(session, Date.now());
       // If the store has just gone down, the next request tries again.
       if (Date.now() - session.touched > touchInterval) sessions.change(id, () => ({})).catch(() => {});
       return session;

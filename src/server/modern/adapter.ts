@@ -100,15 +100,15 @@ function clientOf(headers: IncomingHttpHeaders, message: ClientRequest): Client 
 function channelOf(responder: Responder): Channel {
   const channel = {
     streams: responder.streams,
-    gone: responder.gone,
-    cancelled: responder.gone,
+    gone: false,
+    cancelled: false,
     onCancel: undefined as Channel['onCancel'],
     notify: (notification: Message) => (responder.streams ? responder.send(notification) : undefined),
   };
-  responder.onClose = () => {
+  responder.whenClosed(() => {
     channel.gone = channel.cancelled = responder.gone;
     if (responder.gone) channel.onCancel?.();
-  };
+  });
   return channel;
 }
 

@@ -61,7 +61,8 @@ export function createCatalogs(connector: Connector, context: Context, events: U
   function addFeed(shelf: Shelf, key: string, sender: Sender, waitedFor: boolean): Feed {
     const mayKeep = (): boolean =>
       connector.catalogs !== 'costly' && (shelf === ownShelf || users.size <= MAX_FOLLOWED_USERS);
-    const { read, onStop } = createSource(connector, mayKeep, health.connected);
+    // The status tells of the newer side of a server that has two.
+    const { read, onStop } = createSource(connector, mayKeep, sender.legacy ? undefined : health.connected);
     const feed = new Feed(sender, { read: (self) => read(self).then(intern), freshMs, onRead, onStop });
     shelf.set(key, feed);
     feed.start(waitedFor);
@@ -115,10 +116,12 @@ export function createCatalogs(connector: Connector, context: Context, events: U
 
   function feedOf(sender: Sender): Feed {
     const shelf = shelfOf(sender);
-    const { key, capabilities } =
-      connector.catalogs === 'single' ? plainVariant : context.variantOf(sender.capabilities);
+    const variant = connector.catalogs === 'single' ? plainVariant : context.variantOf(sender.capabilities);
+    const legacy = sender.legacy && connector.hasTwoSides();
+    const key = legacy ? `${variant.key} 2025` : variant.key;
     const identity = perUser ? sender.identity : undefined;
-    const feed = shelf.get(key) ?? addFeed(shelf, key, { ...gatewayAs(capabilities), identity }, isWorthWaiting());
+    const feed =
+      shelf.get(key) ?? addFeed(shelf, key, { ...gatewayAs(variant.capabilities), identity, legacy }, isWorthWaiting());
     // The user's latest token.
     feed.sender.identity = identity;
     return feed;
@@ -133,15 +136,20 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     return undefined;
   }
 
+  function catalog(caller: Caller): ReturnType<Upstream['catalog']> {
+    const connection = divergence.feeds.size > 0 ? connector.peek(caller) : undefined;
+    const feed = (connection && divergence.feeds.get(connection)) ?? feedOf(caller);
+    feed.touch();
+    if (!feed.awaited) return current(feed, caller);
+    // That reading may show that the server has another side for this caller.
+    const had = connector.hasTwoSides();
+    return feed.awaited.then(() => (!had && connector.hasTwoSides() ? catalog(caller) : current(feed, caller)));
+  }
+
   return {
     suspect,
+    catalog,
     status: (): UpstreamStatus => ({ ...health.status }),
-    catalog(caller) {
-      const connection = divergence.feeds.size > 0 ? connector.peek(caller) : undefined;
-      const feed = (connection && divergence.feeds.get(connection)) ?? feedOf(caller);
-      feed.touch();
-      return feed.awaited ? feed.awaited.then(() => current(feed, caller)) : current(feed, caller);
-    },
     listChanged(connection, sender, duringCall) {
       const { owner } = connection.link;
       if (owner === 'user' || owner === 'conversation') divergence.follow(connection).announce(duringCall);

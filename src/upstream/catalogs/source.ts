@@ -18,7 +18,7 @@ const MAX_REFOLLOW_MS = 30_000;
 export function createSource(
   connector: Connector,
   mayKeep: () => boolean,
-  onConnected: (connection: Connection) => void,
+  onConnected?: (connection: Connection) => void,
 ): Source {
   let held: Connection | undefined;
   let following: Promise<Unfollow | undefined> | undefined;
@@ -58,7 +58,7 @@ export function createSource(
     held = connection;
     const keep = !stopped && (following !== undefined || mayKeep());
     try {
-      onConnected(connection);
+      onConnected?.(connection);
       if (keep && !following) await follow(connection, feed);
       return await readLists(connection, feed.sender, feed.snapshot?.catalog);
     } catch (error) {

@@ -19,7 +19,7 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
   const endpoint = createEndpoint(url, credentials, context);
   const negotiator = createNegotiator(endpoint);
   const eventStreams = createPool(limits.streams, 'limits.streams');
-  /** Set while the server is known to keep no sessions. */
+  /** Set while the server is known to need no sessions. */
   let sessionless: Server | undefined;
   const common = new LRUCache<string, Connection>({ max: perUser ? CACHED_USERS : 1 });
 
@@ -39,6 +39,7 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
 
   async function open(sender: Sender, owner: Owner): Promise<Connection> {
     const connection = await negotiator.open(sender, owner);
+    if (connection.id !== undefined && negotiator.hasTwoSides()) return connection;
     let found = connection.id === undefined ? connection.server : undefined;
     if (found?.protocolVersion !== sessionless?.protocolVersion) common.clear();
     // Common connections read the server's capabilities as they go.
@@ -57,17 +58,25 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
     return connection;
   }
 
+  const sharedServer = ({ legacy }: Caller): Server | undefined =>
+    legacy && negotiator.hasTwoSides() ? undefined : sessionless;
+
   const eventStreamFor = (caller: Caller): Connection | Promise<Connection> =>
     eventStreams.get(caller.scope, caller.identity.key, () => open(caller, 'conversation'));
 
   return {
     perUser,
     catalogs: 'cheap',
+    hasTwoSides: negotiator.hasTwoSides,
     connect(caller) {
-      if (sessionless) return commonFor(sessionless, caller);
+      const server = sharedServer(caller);
+      if (server) return commonFor(server, caller);
       return negotiator.isSse() ? eventStreamFor(caller) : sessions.get(caller);
     },
-    peek: (caller) => (negotiator.isSse() ? eventStreams.peek(caller.scope) : sessions.peek(caller)),
+    peek(caller) {
+      if (sharedServer(caller)) return undefined;
+      return negotiator.isSse() ? eventStreams.peek(caller.scope) : sessions.peek(caller);
+    },
     discard(connection, caller) {
       if (connection.link.transport.kind === 'sse') void connection.link.close();
       else if (connection.id !== undefined) sessions.lose(connection, caller);

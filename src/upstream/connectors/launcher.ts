@@ -12,13 +12,19 @@ import { within } from '../waiting.ts';
 
 /** How long a server may ignore `server/discover` before it is also sent `initialize`. */
 const PROBE_MS = 2000;
+/** A server that reads both at once may answer the second first. */
+const OVERTAKEN_MS = 100;
 /** Generous, since a wrapper such as `npx` may first download the server. */
 const START_MS = 60_000;
+/** How long a start may take before another is tried beside it. */
+const RIVAL_MS = 8000;
 
 export interface Launcher {
   launch(sender: Sender, owner: Owner): Promise<Connection>;
   /** Whether the program was last found to speak 2026-07-28. */
   isModern(): boolean;
+  /** Whether it does, and has not refused the 2025 era, in which 2025-era callers are then served. */
+  hasTwoSides(): boolean;
   /** Stops every process that is still running. */
   close(): Promise<void>;
 }
@@ -32,17 +38,18 @@ export function createLauncher(
   const program = { command, env, cwd: resolve(folder, cwd) };
   const running = new Set<Link>();
   let modern: boolean | undefined;
+  let onlyModern = false;
   let closed = false;
 
   /** A 2025-era server may answer the probe with an error, ignore it, hang or exit. Only in the last two is it lost. */
   async function probe(link: Link): Promise<Server | undefined> {
     const discovery = discover(link, OWN_SILENCE_MS).then((server) => ({ server }));
     const early = await within(PROBE_MS, discovery);
-    if (early) return early.server ?? initialize(link, START_MS);
+    if (early) return early.server ?? initialize(link, OWN_SILENCE_MS);
 
     const legacy = initialize(link, OWN_SILENCE_MS - PROBE_MS);
     const server = await Promise.race([discovery.then((late) => late.server ?? legacy), legacy]);
-    if (server?.protocolVersion !== MODERN_VERSION) return server;
+    if (!(await within(OVERTAKEN_MS, discovery))?.server) return server;
     // It was only slow to start, and `initialize` may now have tied this process to the older era.
     modern = true;
     return undefined;
@@ -53,36 +60,74 @@ export function createLauncher(
     return (await likely(link, START_MS)) ?? other(link, OWN_SILENCE_MS);
   }
 
-  async function start(sender: Sender, owner: Owner, handshake: typeof greet): Promise<Connection> {
+  function spawn(sender: Sender, owner: Owner): Link {
     if (closed) throw new Fault('not_sent', 'The upstream has been closed');
     const link = new Link((inbox) => stdioTransport(program, context, inbox), context, owner, sender);
     running.add(link);
     link.followers.add(() => void link.close().then(() => running.delete(link)));
+    return link;
+  }
+
+  /** A slow start cannot be told from one that hangs, so it is left to go on while fresh ones are tried beside it. */
+  async function startPatiently(sender: Sender, owner: Owner): Promise<Connection> {
+    const first = spawn(sender, owner);
+    const patient = open(first, greet);
+    let rival: Link | undefined;
+    let winner: Connection | undefined;
     try {
-      const server = await handshake(link);
-      if (!server) throw noCommonVersion();
-      modern = server.protocolVersion === MODERN_VERSION;
-      if (!modern) await confirm(link);
-      return connectionOver(link, server, randomUUID());
+      winner = await within(RIVAL_MS, patient);
+      while (!winner) {
+        void rival?.close();
+        rival = spawn(sender, owner);
+        winner = await within(RIVAL_MS, Promise.race([patient, open(rival, greet).catch(() => patient)]));
+      }
+      return winner;
+    } finally {
+      for (const link of [first, rival]) if (link !== winner?.link) void link?.close();
+    }
+  }
+
+  async function launchNewest(sender: Sender, owner: Owner): Promise<Connection> {
+    try {
+      const probed = modern === undefined && (await open(spawn(sender, owner), probe).catch(() => undefined));
+      const connection = probed || (await startPatiently(sender, owner));
+      modern = connection.server.protocolVersion === MODERN_VERSION;
+      return connection;
     } catch (error) {
-      await link.close();
+      modern = undefined;
+      onlyModern = false;
       throw error;
     }
   }
 
+  const hasTwoSides = (): boolean => modern === true && !onlyModern;
+
   return {
     isModern: () => modern === true,
+    hasTwoSides,
     async launch(sender, owner) {
-      const probed = modern === undefined && (await start(sender, owner, probe).catch(() => undefined));
-      if (probed) return probed;
-      return start(sender, owner, greet).catch((error: unknown) => {
-        modern = undefined;
-        throw error;
-      });
+      if (sender.legacy && hasTwoSides()) {
+        const older = await open(spawn(sender, owner), (link) => initialize(link, OWN_SILENCE_MS)).catch(() => {});
+        if (older) return older;
+        onlyModern = true;
+      }
+      return launchNewest(sender, owner);
     },
     async close() {
       closed = true;
       await Promise.all([...running].map((link) => link.close()));
     },
   };
+}
+
+async function open(link: Link, handshake: (link: Link) => Promise<Server | undefined>): Promise<Connection> {
+  try {
+    const server = await handshake(link);
+    if (!server) throw noCommonVersion();
+    if (server.protocolVersion !== MODERN_VERSION) await confirm(link);
+    return connectionOver(link, server, randomUUID());
+  } catch (error) {
+    await link.close();
+    throw error;
+  }
 }

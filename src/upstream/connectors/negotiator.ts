@@ -11,6 +11,8 @@ import { endSession, streamableTransport } from '../transports/streamable.ts';
 
 /** Statuses that say nothing of what the server speaks. */
 const INCONCLUSIVE = new Set([401, 403, 408, 429, 502, 503, 504]);
+/** How long a server of 2026-07-28 has to say whether it also keeps sessions. */
+const SECOND_SIDE_MS = 2000;
 
 export interface Negotiator {
   /** Tries each handshake, newest first. */
@@ -21,16 +23,22 @@ export interface Negotiator {
   end(connection: Connection): Promise<void>;
   /** Whether the server was last found on HTTP+SSE. */
   isSse(): boolean;
+  /**
+   * Whether it speaks 2026-07-28 and also keeps 2025-era sessions. Those may offer other things, so 2025-era callers
+   * get one. Without sessions the older side could ask its client nothing, and the newer serves everybody better.
+   */
+  hasTwoSides(): boolean;
 }
 
 /** Resolves to `undefined`, or rejects, if the server does not speak this way. */
-type Way = (sender: Sender, owner: Owner) => Promise<Connection | undefined>;
+type Way = (sender: Sender, owner: Owner, silenceMs?: number) => Promise<Connection | undefined>;
 
 /** Finds out the era and transport behind an address. */
 export function createNegotiator(endpoint: Endpoint): Negotiator {
   const { context } = endpoint;
   /** How the server last opened a session, if it keeps any. */
   let sessionWay: Way | undefined;
+  let twoSides: boolean | undefined;
 
   const silenceFor = (owner: Owner): number =>
     owner === 'gateway' ? OWN_SILENCE_MS : Math.min(OWN_SILENCE_MS, context.silenceMs);
@@ -44,10 +52,10 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
     return server && connectionOver(link, server);
   };
 
-  const legacy: Way = async (sender, owner) => {
+  const legacy: Way = async (sender, owner, silenceMs = silenceFor(owner)) => {
     const session: Session = {};
     const link = linkFor(session, sender, owner);
-    const server = await initialize(link, silenceFor(owner));
+    const server = await initialize(link, silenceMs);
     if (!server) return undefined;
     session.protocolVersion = server.protocolVersion;
     await confirm(link);
@@ -74,18 +82,38 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
     }
   }
 
+  /** `undefined` if the server did not say. */
+  async function keepsSessions(sender: Sender): Promise<boolean | undefined> {
+    try {
+      const connection = await legacy(sender, 'gateway', SECOND_SIDE_MS);
+      if (connection) void end(connection);
+      return connection?.id !== undefined;
+    } catch (error) {
+      return rulesOutWay(error) ? false : undefined;
+    }
+  }
+
+  async function end({ link, id, server }: Connection): Promise<void> {
+    await link.close();
+    if (id === undefined || link.transport.kind !== 'http') return;
+    await endSession(endpoint, { id, protocolVersion: server.protocolVersion }, link.sender);
+  }
+
   async function open(sender: Sender, owner: Owner): Promise<Connection> {
     // The gateway's own connections are few, and look afresh in case another server has taken this one's place.
     if (owner === 'gateway') endpoint.streams.offered = true;
-    else if (sessionWay) {
-      const connection = await tryWay(sessionWay, sender, owner);
+    const likely = twoSides && sender.legacy ? legacy : owner !== 'gateway' && sessionWay;
+    if (likely) {
+      const connection = await tryWay(likely, sender, owner);
       if (!(connection instanceof Fault) && connection.id !== undefined) return connection;
+      twoSides = undefined;
     }
     let refusal: Fault | undefined;
     for (const way of [modern, legacy, sse]) {
       const connection = await tryWay(way, sender, owner);
       if (!(connection instanceof Fault)) {
         sessionWay = connection.id === undefined ? undefined : way;
+        twoSides = way === modern ? (twoSides ?? (await keepsSessions(sender))) : undefined;
         return connection;
       }
       // The most telling: most servers refuse the other two in any case.
@@ -96,14 +124,11 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
 
   return {
     open,
-    async end({ link, id, server }) {
-      await link.close();
-      if (id === undefined || link.transport.kind !== 'http') return;
-      await endSession(endpoint, { id, protocolVersion: server.protocolVersion }, link.sender);
-    },
+    end,
     resume: (server, id, sender, owner) =>
       connectionOver(linkFor({ id, protocolVersion: server.protocolVersion }, sender, owner), server, id),
     isSse: () => sessionWay === sse,
+    hasTwoSides: () => twoSides === true,
   };
 }
 

@@ -33,6 +33,7 @@ function shared(launcher: Launcher, pool: Pool): Isolation {
   const connect = (): Connection | Promise<Connection> => pool.get('', '', launch);
   return {
     catalogs: 'single',
+    hasTwoSides: () => false,
     connect,
     peek: () => undefined,
     borrow: async () => connect(),
@@ -49,6 +50,7 @@ function isolated(launcher: Launcher, pool: Pool, isolation: 'user' | 'conversat
     const { key } = caller.identity;
     // A 2025-era process learns the client's capabilities once, so it can serve only one kind of client.
     const byKind = `${key} ${context.variantOf(caller.capabilities).key}`;
+    if (caller.legacy && launcher.hasTwoSides()) return `${byKind} 2025`;
     return launcher.isModern() && !pool.has(byKind) ? key : byKind;
   }
 
@@ -61,6 +63,7 @@ function isolated(launcher: Launcher, pool: Pool, isolation: 'user' | 'conversat
 
   return {
     catalogs: 'costly',
+    hasTwoSides: launcher.hasTwoSides,
     connect: (caller) => pool.get(keyOf(caller), caller.identity.key, () => launch(caller)),
     peek: (caller) => pool.peek(keyOf(caller)),
     borrow: (sender) => launcher.launch(sender, 'gateway'),

@@ -8,6 +8,8 @@ export interface Connector {
   perUser: boolean;
   /** `single`: there is one catalog for all kinds of client. `costly`: each reading of one starts a process. */
   catalogs: 'cheap' | 'single' | 'costly';
+  /** Whether 2025-era callers are served in their own era by a server that also speaks 2026-07-28. */
+  hasTwoSides(): boolean;
   /** The connection for the caller's requests. */
   connect(caller: Caller): Connection | Promise<Connection>;
   /** The caller's session or process, if it is open. */

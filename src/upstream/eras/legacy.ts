@@ -41,6 +41,12 @@ export function legacyDialect(link: Link, server: Server): Dialect {
       const { task: _task, inputResponses: _responses, requestState: _state, ...known } = params;
       return link.request({ method, params: known }, options, trace);
     },
+    async changeRoots(sender, roots) {
+      if (!link.context.relaysRoots) return;
+      link.roots = roots;
+      await link.transport.listen?.(sender, true);
+      await link.tell({ method: 'notifications/roots/list_changed' }, sender);
+    },
     translate,
     async follow(sender, onEnd, uri) {
       if (uri !== undefined && !offers(server.capabilities, 'resources', 'subscribe')) return undefined;

@@ -56,7 +56,7 @@ export function modernRequest(link: Link, request: UpstreamRequest, options: Cal
   meta[Meta.protocolVersion] = MODERN_VERSION;
   meta[Meta.clientInfo] = clientInfoOf(sender);
   meta[Meta.clientCapabilities] = declared(sender, link.context.relaysRoots);
-  meta[Meta.logLevel] = sender.logLevel ?? (sender.takesLogs ? 'debug' : undefined);
+  meta[Meta.logLevel] = sender.logLevel ?? (sender.legacy ? 'debug' : undefined);
   const params = Object.assign({}, request.params, { task: undefined, _meta: meta });
   const headers = link.transport.kind === 'http' ? routingHeaders(request) : undefined;
   return link.request({ method: request.method, params }, options, headers);

@@ -19,6 +19,8 @@ export interface Dialect {
   /** What must happen before a caller's request. Never rejects. */
   prepare?(sender: Sender): Promise<unknown> | undefined;
   request(request: UpstreamRequest, options: CallOptions): Call;
+  /** Absent where a server asks for the roots whenever it needs them. Never rejects. */
+  changeRoots?(sender: Sender, roots: JsonObject): Promise<void>;
   /** The reply as 2026-07-28 would have it. */
   translate(reply: Reply, request: UpstreamRequest): Reply;
   /**

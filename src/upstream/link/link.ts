@@ -34,6 +34,8 @@ export class Link {
   ended: Fault | undefined;
   /** Whether the upstream learns of a cancellation by a notification, rather than by a closed stream alone. */
   announcesCancellation = false;
+  /** The client's roots since they last changed, for a server that asks outside any call. */
+  roots: JsonObject | undefined;
   /** Sees each message of the common stream first, and says whether it has taken care of it. */
   divert: ((message: JsonObject) => boolean) | undefined;
   onListChanged: ((sender: Sender) => void) | undefined;

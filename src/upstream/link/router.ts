@@ -84,6 +84,7 @@ async function request(link: Link, id: unknown, message: Message, own: Call | un
 function answerTo(link: Link, message: Message, call: Call | undefined): Answer | Promise<Answer> {
   if (message.method === 'ping') return { result: {} };
   if (message.method === 'roots/list' && !link.context.relaysRoots) return NO_ROOTS;
+  if (message.method === 'roots/list' && !call && link.roots) return { result: link.roots };
   const relay = call && link.calls.has(call.id) && call.waits < MAX_QUESTIONS_PER_CALL && call.options.relay;
   return relay ? call.waitFor(relay.ask(message)) : NOBODY_TO_ASK;
 }
