@@ -5,6 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { openDevKey } from '../identity/dev-token.ts';
 import { compilePolicy } from '../policy/index.ts';
 import { serveGateway } from '../serve.ts';
+import { addPlayground } from '../server/admin/app.ts';
+import { createPlayground } from './playground.ts';
 import { startHome, startShop } from './servers/index.ts';
 
 export const GIFTGENIUS_POLICY = fileURLToPath(new URL('../../policies/giftgenius.yaml', import.meta.url));
@@ -67,6 +69,7 @@ async function assemble(options: DemoOptions, cleanups: Cleanups): Promise<Omit<
   cleanups.push(gateway.close);
 
   const endpoint = gateway.url + compilePolicy(await readFile(policy, 'utf8'), policy).policy?.path;
+  addPlayground(gateway.admin, createPlayground(endpoint, key));
   const mint = (role: string) =>
     key.mint({ subject: `demo-${role}`, audience: endpoint, roles: [role], lifetimeMs: TOKEN_LIFETIME_MS });
   const tokens = { user: await mint('user'), admin: await mint('admin') };

@@ -1,11 +1,6 @@
-import {
-  type CallToolResult,
-  Client,
-  ProtocolError,
-  StreamableHTTPClientTransport,
-} from '@modelcontextprotocol/client';
+import { type CallToolResult, type Client, ProtocolError } from '@modelcontextprotocol/client';
 import { isObject, type JsonObject } from '../mcp/json.ts';
-import { VERSION } from '../version.ts';
+import { connect } from './client.ts';
 import type { Demo } from './start.ts';
 
 interface Scene {
@@ -42,22 +37,16 @@ const SCENES: Scene[] = [
 
 /** Plays a purchase with the official client, and yields a line for each thing that the gateway answered. */
 export async function* playTour({ endpoint, tokens }: Demo): AsyncGenerator<string> {
-  const clients = { user: await connect(endpoint, tokens.user), admin: await connect(endpoint, tokens.admin) };
+  const as = (token: string) => connect('toolgate-tour', endpoint, token);
+  const clients = { user: await as(tokens.user), admin: await as(tokens.admin) };
   try {
     for (const [index, scene] of SCENES.entries()) {
       yield `\n${index + 1}. ${scene.title}`;
-      for await (const line of playScene(clients[scene.role], scene)) yield `   ${line}`;
+      for await (const line of playScene(clients[scene.role].client, scene)) yield `   ${line}`;
     }
   } finally {
     await Promise.all([clients.user.close(), clients.admin.close()]);
   }
-}
-
-async function connect(endpoint: string, token: string): Promise<Client> {
-  const client = new Client({ name: 'toolgate-tour', version: VERSION });
-  const requestInit = { headers: { authorization: `Bearer ${token}` } };
-  await client.connect(new StreamableHTTPClientTransport(new URL(endpoint), { requestInit }));
-  return client;
 }
 
 async function* playScene(client: Client, { calls }: Scene): AsyncGenerator<string> {

@@ -1,7 +1,13 @@
-import { Hono } from 'hono';
+import { type Handler, Hono } from 'hono';
+import type { ConsoleEnv } from '../../console/access.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { Traffic } from '../traffic.ts';
 import { stateApi } from './state-api.ts';
+
+const playgrounds = new WeakMap<Hono, Hono>();
+
+/** Gives this admin app's console a playground. It is for the demo: no setting and no public export leads here. */
+export const addPlayground = (admin: Hono, playground: Hono): void => void playgrounds.set(admin, playground);
 
 /** What operators and their tools use, on a port of its own. */
 export function createAdminApp(runtime: Runtime, traffic: Traffic): Hono {
@@ -21,5 +27,18 @@ export function createAdminApp(runtime: Runtime, traffic: Traffic): Hono {
     return c.body(text, 200, { 'content-type': contentType });
   });
   app.route('/api/state', stateApi(runtime));
+
+  const toConsole = lazyConsole(runtime, traffic, () => playgrounds.get(app));
+  app.get('/', toConsole);
+  app.all('/console/:path{.+}', toConsole);
   return app;
+}
+
+/** A gateway whose console nobody opens never loads it. */
+function lazyConsole(runtime: Runtime, traffic: Traffic, playground: () => Hono | undefined): Handler {
+  let loaded: Promise<Hono<ConsoleEnv>> | undefined;
+  return async (c) => {
+    loaded ??= import('../../console/app.ts').then(({ createConsole }) => createConsole(runtime, traffic, playground));
+    return (await loaded).fetch(c.req.raw, { ...c.env, path: c.req.param('path') ?? '' });
+  };
 }

@@ -1,0 +1,28 @@
+import { getState, type Holder } from '../gate/conversation/operate.ts';
+import { ANONYMOUS } from '../identity/types.ts';
+import { type JsonObject, stringifyJson } from '../mcp/json.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { findHolder } from '../server/admin/state-api.ts';
+import type { ConversationState } from './reports.ts';
+import { surveyNamed } from './survey.ts';
+
+type Query = Record<string, string>;
+
+/** Reads the store, and so leaves a `state/get` line in the audit. Throws `BadEdit` and `StoreUnavailable`. */
+export async function conversationState(runtime: Runtime, query: Query): Promise<ConversationState> {
+  const { stored, step, state, userState, busy, unsettled } = await getState(await holderOf(runtime, query));
+  const variables = [...asText('state', state), ...asText('userState', userState)];
+  return { stored, step, variables, busy, unsettled };
+}
+
+/** Where a policy admits callers without a token, naming no user means them. */
+async function holderOf(runtime: Runtime, query: Query): Promise<Holder> {
+  const { endpoint } = await surveyNamed(runtime, query.policy);
+  const isAnonymous = endpoint.policy.anonymous && !query.user && runtime.routing.authenticator.required;
+  if (!isAnonymous) return findHolder(runtime, query);
+  const { user, issuer, key } = ANONYMOUS;
+  return { endpoint, user: user.id, issuer, userKey: key, conversation: query.conversation };
+}
+
+const asText = (lifetime: string, values: JsonObject): ConversationState['variables'] =>
+  Object.entries(values).map(([name, value]) => [`${lifetime}.${name}`, stringifyJson(value)]);

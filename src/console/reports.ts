@@ -1,0 +1,146 @@
+// What the console's API answers. The page is compiled against this file too, so it imports nothing.
+
+export interface Overview {
+  version: string;
+  policies: PolicySummary[];
+  upstreams: UpstreamSummary[];
+  storeUp: boolean;
+  reloadError?: { time: number; message: string };
+  playground: boolean;
+}
+
+export interface PolicySummary {
+  name: string;
+  file: string;
+  url: string;
+  revision: string;
+  /** Changes with the policy, the lock file and the catalogs. */
+  edition: string;
+  enforce: boolean;
+  roles: string[];
+  tools: number;
+  withheld: number;
+  /** Upstreams whose catalog the console lacks. */
+  missing: string[];
+}
+
+export interface UpstreamSummary {
+  name: string;
+  state: 'connecting' | 'up' | 'down';
+  transport?: string;
+  protocolVersion?: string;
+  error?: string;
+}
+
+export interface Withheld {
+  kind: string;
+  name: string;
+  upstreams: string[];
+  cause: 'collision' | 'new' | 'changed';
+}
+
+export interface Workflow {
+  steps: { name: string; purpose?: string; tools: number }[];
+  moves: { from: string; to: string; tool: string; when?: string; line: number }[];
+}
+
+/** One role's part of the table: a row for each step, and the tools of one of them. */
+export interface RoleTable {
+  rows: StepRow[];
+  step?: string;
+  tools: ToolRow[];
+}
+
+export interface StepRow {
+  step?: string;
+  purpose?: string;
+  visible: number;
+  hidden: number;
+  tokens?: { all: number; live: number; stable: number; saved: number };
+}
+
+export interface ToolRow {
+  /** As clients know it. */
+  name: string;
+  /** Absent for an action. */
+  upstream?: string;
+  status: 'visible' | 'conditional' | 'hidden';
+  reasons: { text: string; line?: number }[];
+}
+
+export interface ToolDescription {
+  description?: string;
+  inputSchema?: unknown;
+}
+
+/** An audit line. */
+export interface Decision {
+  id: string;
+  time: string;
+  policy: string;
+  revision: string;
+  user: string;
+  issuer: string;
+  conversation: string;
+  conversationSource: string;
+  client?: string;
+  method: string;
+  tool?: string;
+  upstream?: string;
+  step?: string;
+  nextStep?: string;
+  outcome: 'allowed' | 'refused' | 'would_refuse';
+  reason?: string;
+  rule?: string;
+  line?: number;
+  detail?: string;
+  result?: string;
+  /** As JSON text, because a browser would round long numbers. */
+  args?: string;
+  durationMs: number;
+  upstreamMs?: number;
+  traceId?: string;
+}
+
+/** One line of the stream. The first holds the replica's recent decisions. */
+export interface Batch {
+  decisions: Decision[];
+  /** How many were left out before these, because the reader was too slow. */
+  skipped: number;
+}
+
+export interface Explanation {
+  summary: string;
+  excerpts: Excerpt[];
+  /** The decision was made under another revision, whose text the gateway no longer has. */
+  outdated: boolean;
+}
+
+export interface Excerpt {
+  title: string;
+  file: string;
+  line: number;
+  text: string;
+}
+
+export interface ConversationState {
+  stored: boolean;
+  step?: string;
+  /** Such as `state.cartItems`, with the value as JSON text. */
+  variables: [name: string, value: string][];
+  busy: boolean;
+  unsettled: { tool: string; until: string }[];
+}
+
+/** Who the playground acts as. */
+export interface Player {
+  role: string;
+  conversation: string;
+}
+
+/** What a call in the playground gave its client. */
+export interface Played {
+  texts: string[];
+  /** The whole result, or the error, as JSON text. */
+  json: string;
+}
