@@ -25,6 +25,8 @@ export interface Finding {
 export interface Explanation {
   policy: string;
   file: string;
+  /** False for a policy with `enforce: false`, which is judged here as if it were enforced. */
+  enforced: boolean;
   target: string;
   step?: string;
   verdict: 'allowed' | 'refused' | 'undecided';
@@ -57,6 +59,7 @@ export function explain(world: World, { plan, label }: Entry, args?: JsonObject)
   return {
     policy: policy.name,
     file: policy.file,
+    enforced: policy.enforce,
     target: label,
     step,
     ...verdictOn(obstacle),

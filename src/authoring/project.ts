@@ -1,9 +1,9 @@
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import { CONFIG_FILE } from '../config/config-file.ts';
 import { LOCK_FILE, type Lock, readLock } from '../config/lock.ts';
-import { isTestFile, loadPolicies } from '../config/policy-files.ts';
+import { loadPolicies } from '../config/policy-files.ts';
 import { configSchema } from '../config/schema.ts';
 import { createSnapshot, type Parsed, parseFile } from '../config/snapshot.ts';
 import { createSubstitution } from '../config/substitute.ts';
@@ -31,7 +31,7 @@ export const invalid = (problems: Problem[]): Error =>
 export const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
 
 /**
- * The paths that were given, or else the configuration's. With neither: ./toolgate.yaml, ./policies or this folder.
+ * The paths that were given, or else the configuration's. With neither: ./toolgate.yaml, ./policies or the files here.
  * A toolgate.yaml, or a folder that has one, stands for that configuration.
  */
 export function findSources(paths: string[], config?: string): Sources {
@@ -40,7 +40,15 @@ export function findSources(paths: string[], config?: string): Sources {
   const candidate = isFolder(path) ? join(path, CONFIG_FILE) : path;
   const isConfig = more.length === 0 && basename(candidate) === CONFIG_FILE && existsSync(candidate);
   if (isConfig) return findSources([], candidate);
-  return { paths: paths.length > 0 ? paths : [isFolder(POLICY_FOLDER) ? POLICY_FOLDER : '.'], problems: [] };
+  return { paths: paths.length > 0 ? paths : pathsHere(), problems: [] };
+}
+
+function pathsHere(): string[] {
+  const paths = isFolder(POLICY_FOLDER)
+    ? [POLICY_FOLDER]
+    : readdirSync('.').filter((name) => /^[^.].*\.ya?ml$/i.test(name));
+  if (paths.length > 0) return paths;
+  throw new Error(`There is no ${CONFIG_FILE} or policy in this folder. Name a file, or start with "toolgate init".`);
 }
 
 /** Reads just the one key, so that a policy can be tested where the gateway's secrets are not at hand. */
@@ -105,8 +113,6 @@ function nearestLock(start: string): string | undefined {
 
 /** Throws an Error that holds every problem, if there is one. */
 export function loadVersions(sources: Sources): Version[] {
-  const test = sources.paths.find(isTestFile);
-  if (test) throw new Error(`${test} is a test file. Give a policy.`);
   if (sources.problems.length > 0) throw invalid(sources.problems);
   const loader = createLoader(sources.config);
   const versions = loader.load(sources.paths);

@@ -29,6 +29,8 @@ export interface TableRow {
 export interface Table {
   policy: string;
   file: string;
+  /** False for a policy with `enforce: false`, whose rows show what enforcing it would do. */
+  enforced: boolean;
   rows: TableRow[];
 }
 
@@ -57,6 +59,7 @@ export function buildTable(policy: Policy, offered?: OfferedTool[], users = user
   return {
     policy: policy.name,
     file: policy.file,
+    enforced: policy.enforce,
     rows: steps.flatMap((_, at) => byUser.flatMap((rows) => rows[at] ?? [])),
   };
 }

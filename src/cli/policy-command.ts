@@ -10,7 +10,10 @@ export interface PolicyOptions {
 /** Adds what the commands that read policies share. It follows any argument of their own. */
 export const readingPolicies = (command: Command): Command =>
   command
-    .argument('[paths...]', 'files or folders (default: those of ./toolgate.yaml, or else ./policies or .)')
+    .argument(
+      '[paths...]',
+      'files or folders (default: those of ./toolgate.yaml, or else ./policies, or else those here)',
+    )
     .option('-c, --config <file>', 'a configuration, for its policies and lock file')
     .option('--json', 'print JSON');
 

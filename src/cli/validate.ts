@@ -3,6 +3,8 @@ import { lint } from '../authoring/lint/index.ts';
 import { counted, toLines } from '../authoring/print/text.ts';
 import { createLoader, findSources, type Sources } from '../authoring/project.ts';
 import { loadSuites } from '../authoring/testing/load.ts';
+import { checkPolicies } from '../config/checks.ts';
+import { readConfig } from '../config/config-file.ts';
 import { loadDeployment } from '../config/load.ts';
 import { formatProblem, type Problem } from '../yaml/problem.ts';
 import { CHECK_FAILED, INVALID_INPUT } from './exit-codes.ts';
@@ -13,7 +15,11 @@ async function examine({ config, paths, problems }: Sources): Promise<{ checked:
   const ofConfig = config === undefined ? [] : (await loadDeployment(config)).problems;
   loader.report(ofConfig.length > 0 ? ofConfig : problems);
   const { versions, suites } = loadSuites(paths, loader);
-  for (const { policy, offered } of versions) loader.report(lint(policy, offered));
+  // Policies that are named beside --config need not be among its own.
+  const settings = config === undefined ? undefined : readConfig(config).value?.config;
+  for (const { policy, offered } of versions) {
+    loader.report([...(settings ? checkPolicies([policy], settings) : []), ...lint(policy, offered)]);
+  }
 
   const files = [config ?? [], versions.map(({ policy }) => policy.file), suites.map(({ file }) => file)].flat();
   const inOrder = (a: Problem, b: Problem): number => a.file.localeCompare(b.file) || a.line - b.line;

@@ -62,7 +62,8 @@ export function ownersOf(policy: Policy, kind: 'tool' | 'prompt', name: string):
   const matchedBy = (patterns: Pattern[]): string[] =>
     upstreams.filter((upstream) => patterns.some((pattern) => pattern.matches({ kind, name, upstream })));
   const stated = matchedBy(narrow.filter((pattern) => pattern.name === name));
-  const isWide = name.includes('*') && patternsOf(policy, kind).some(({ source }) => source === name);
+  const granted = policy.grants.flatMap(({ selector }) => (kind === 'tool' ? selector.tools : selector.prompts));
+  const isWide = (name.includes('*') ? patternsOf(policy, kind) : granted).some(({ source }) => source === name);
   if (stated.length > 0 && !isWide) return stated;
   const differ =
     matchedBy(narrow).length > 0 || allExpressions(policy).some((each) => readsMember(each, 'tool', 'upstream'));

@@ -1,7 +1,7 @@
 import { evaluate, Halt, holds, obstacleIn, policyError } from '../../policy/evaluate.ts';
-import type { Expression, Situation, Variable } from '../../policy/index.ts';
+import type { Effect, Expression, Situation, Variable } from '../../policy/index.ts';
+import { valueIn, withValue } from '../../policy/memory.ts';
 import { Scope } from '../../policy/scope.ts';
-import { decode, encode } from '../../policy/stored.ts';
 import { type Entry, isStandIn } from './catalog.ts';
 import { rolesIn } from './parts.ts';
 
@@ -66,10 +66,10 @@ export class PartialScope extends Scope {
     return unlessHalted(() => holds(condition, this));
   }
 
-  /** A value as it would read once stored; `undefined` if it cannot be told. */
-  resultOf(expression: Expression): unknown {
-    const asData = (value: unknown): unknown => decode(encode(value));
-    return unlessHalted(() => evaluate(expression, this, asData));
+  /** What a write would leave in its variable; `undefined` if that cannot be told. */
+  resultOf({ variable, value }: Effect['set'][number]): unknown {
+    const stored = (computed: unknown): unknown => valueIn(variable, withValue({}, variable, computed));
+    return unlessHalted(() => evaluate(value, this, stored));
   }
 }
 

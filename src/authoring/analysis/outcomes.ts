@@ -3,7 +3,6 @@ import type { Effect, Policy, Variable } from '../../policy/index.ts';
 import { LIFETIMES } from '../../policy/memory.ts';
 import type { Entry } from './catalog.ts';
 import { type Knowledge, PartialScope } from './knowledge.ts';
-import { expressionsOf } from './parts.ts';
 import { oneLine } from './wording.ts';
 
 const MAX_BRANCHES = 64;
@@ -39,10 +38,12 @@ export function outcomesOf(entry: Entry, knowledge: Knowledge, retains: Retains)
 
 function mayFail(entry: Entry, knowledge: Knowledge): boolean {
   const scope = new PartialScope(entry, knowledge);
-  return entry.plan.effects
-    .filter(({ phase, when }) => phase === 'after' && scope.truthOf(when) !== false)
-    .flatMap(expressionsOf)
-    .some((each) => scope.resultOf(each) === undefined && !isSafe(each.ast, entry.plan.policy));
+  const isRisky = (write: Effect['set'][number]): boolean =>
+    scope.resultOf(write) === undefined && !isSafe(write.value.ast, entry.plan.policy);
+  return entry.plan.effects.some(({ phase, when, set }) => {
+    const applies = phase === 'after' && scope.truthOf(when);
+    return applies === undefined || (applies && set.some(isRisky));
+  });
 }
 
 /** `now`, or a sum such as `state.count + 1`, whose types were checked at load. Any other expression may fail. */
@@ -74,8 +75,8 @@ function branchesOf(entry: Entry, phase: Effect['phase'], start: Branch, retains
 
 function afterEffect({ step, set }: Effect, knowledge: Knowledge, scope: PartialScope, retains: Retains): Knowledge {
   const values = new Map(knowledge.values);
-  for (const { variable, value: expression } of set) {
-    const value = scope.resultOf(expression);
+  for (const write of set) {
+    const [{ variable }, value] = [write, scope.resultOf(write)];
     if (value !== undefined && retains(variable, value)) values.set(variable, value);
     else values.delete(variable);
   }

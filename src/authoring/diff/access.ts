@@ -14,7 +14,9 @@ export interface AccessChange {
   change: 'gains' | 'loses' | 'changes';
   kind: Target['kind'];
   name: string;
-  /** Each is a user with just those roles, of the ones that matter to it. Absent for everyone. */
+  /** The roles that matter to it. */
+  roles: string[];
+  /** Each is a user with just those of `roles`. Absent for everyone. */
   users?: string[][];
   /** Absent for every step. */
   steps?: string[];
@@ -39,7 +41,8 @@ export function accessChanges(items: Entry[], sides: [Side, Side]): AccessChange
       const offered = offers(item);
       return policy && offered && entriesOf(policy, [offered])[0];
     });
-    const users = combinations(unique([before, after].flatMap((entry) => (entry ? rolesIn(entry.plan) : []))));
+    const relevant = unique([before, after].flatMap((entry) => (entry ? rolesIn(entry.plan) : [])));
+    const users = combinations(relevant);
     const cells = users.flatMap((roles) =>
       steps.flatMap((step) => {
         const difference = compare(conditionsOn(before, roles, step), conditionsOn(after, roles, step));
@@ -55,6 +58,7 @@ export function accessChanges(items: Entry[], sides: [Side, Side]): AccessChange
       kind: item.target.kind,
       name: item.label,
       ...group[0].difference,
+      roles: relevant,
       users: group.length === users.length ? undefined : smallest(group.map(({ roles }) => roles)),
       steps: group[0].steps.length === named.length ? undefined : group[0].steps,
     }));

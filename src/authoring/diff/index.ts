@@ -68,6 +68,9 @@ function diffPair(old: Version | undefined, next: Version | undefined): PolicyDi
 /** A name is presumed to belong to an upstream by all that either version says of it, so both are asked about the same. */
 function itemsOf({ policy, offered }: Version, versions: (Version | undefined)[]): Item[] {
   const both = versions.flatMap((version) => version?.policy ?? []);
+  const isShared = (name: string): boolean => both.every(({ upstreams }) => upstreams.includes(name));
+  const upstreams = unique(both.flatMap((each) => each.upstreams)).sort();
+  const exclusive = upstreams.filter((name) => !isShared(name));
   const joint: Policy = {
     ...policy,
     grants: both.flatMap(({ grants }) => grants),
@@ -75,9 +78,8 @@ function itemsOf({ policy, offered }: Version, versions: (Version | undefined)[]
     injections: both.flatMap(({ injections }) => injections),
     effects: both.flatMap(({ effects }) => effects),
     actions: both.flatMap(({ actions }) => actions),
-    upstreams: unique(both.flatMap(({ upstreams }) => upstreams)).sort(),
+    upstreams: [...upstreams.filter(isShared), ...exclusive],
   };
-  const exclusive = joint.upstreams.filter((name) => !both.every(({ upstreams }) => upstreams.includes(name)));
   const newcomers = exclusive.flatMap((upstream) =>
     offered ? [] : namedIn({ ...joint, upstreams: [upstream] }, 'tool').filter(isStandIn),
   );

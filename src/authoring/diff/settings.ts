@@ -1,3 +1,5 @@
+import { isObject } from '../../mcp/json.ts';
+import type { ToolDefinition } from '../../mcp/protocol.ts';
 import { toText } from '../../policy/cel/values.ts';
 import type { Effect, Fact, Policy } from '../../policy/index.ts';
 import { entriesOf, toolsOf } from '../analysis/catalog.ts';
@@ -16,10 +18,15 @@ export function settingsOf(policy: Policy): string[] {
     ...[...policy.members.values()].map((member) =>
       'lifetime' in member ? `${member.lifetime}.${member.name} starts as ${toText(member.initial)}` : factText(member),
     ),
-    ...policy.actions.map((action) => `action ${action.name}: ${toText([action._meta?.ui, action.inputSchema])}`),
+    ...policy.actions.map(actionText),
     ...effects.map(effectText),
     ...contestedOrder(policy),
   ];
+}
+
+function actionText({ name, inputSchema, _meta }: ToolDefinition): string {
+  const audience = isObject(_meta?.ui) ? _meta.ui.visibility : [];
+  return `action ${name}, for ${toText(audience)}, takes ${toText(inputSchema)}`;
 }
 
 function factText({ name, source, value, errors }: Fact): string {

@@ -5,11 +5,17 @@ import { type Entry, entriesOf, isStandIn, namedIn, nameOf } from '../analysis/c
 
 /** Names that no tool has. One with `*` may be meant for tools to come, so it is only a warning. */
 export function missingNames(policy: Policy, tools: Entry[]): Problem[] {
+  const unlocked = policy.upstreams.flatMap((name, index) => {
+    if (tools.some(({ target }) => target.kind === 'tool' && target.upstream === name)) return [];
+    const message = `The lock file has no tool of "${name}", so any that it has are withheld. Run "toolgate lock".`;
+    return policy.problemAt(['upstreams', index], message, 'warning');
+  });
   // The lock file holds no prompts, so those are taken at their word.
   const targets = [...tools, ...namedIn(policy, 'prompt')].map(({ target }) => target);
-  return unmatchedNames(policy, targets).map((problem) =>
-    /^"[^"]*\*/.test(problem.message) ? problem : { ...problem, severity: 'error' },
+  const unmatched = unmatchedNames(policy, targets).map(
+    (problem): Problem => (/^"[^"]*\*/.test(problem.message) ? problem : { ...problem, severity: 'error' }),
   );
+  return [...unlocked, ...unmatched];
 }
 
 /** Names in rules, effects and injections that no grant covers. A misspelt one leaves the real tool unrestricted. */

@@ -21,11 +21,13 @@ const termsOf = ({ removed, added }: Pick<PolicyDiff, 'removed' | 'added'>): str
 
 function rowsOf({ access }: PolicyDiff): Row[] {
   const ordered = CHANGES.flatMap((change) => access.filter((each) => each.change === change));
-  return grouped(ordered, (each) => ({ ...each, name: '' })).map((group) => {
-    const { change, kind, users, steps } = group[0];
+  return grouped(ordered, (each) => ({ ...each, name: '', roles: each.users && each.roles })).map((group) => {
+    const { change, kind, roles, users, steps } = group[0];
     return {
       change,
-      who: users?.map(userText).join(', ') ?? 'everyone',
+      who:
+        users?.map((held) => (held.length > 0 ? userText(held) : `anyone without ${roles.join(' or ')}`)).join(', ') ??
+        'everyone',
       what: `${kind === 'tool' ? '' : `${kind} `}${group.map(({ name }) => name).join(', ')}`,
       where: steps?.join(', ') ?? '',
       terms: termsOf(group[0]),

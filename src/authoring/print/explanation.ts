@@ -1,12 +1,12 @@
 import { stringifyJson } from '../../mcp/json.ts';
 import type { Explanation } from '../explain.ts';
-import { indented, toLines } from './text.ts';
+import { DRY_RUN, indented, toLines } from './text.ts';
 
 export function explanationText(explanation: Explanation): string {
   const { file, target, step, grants, rules, effects, listed, args } = explanation;
   const at = (line: number): string => `${file}:${line}`.padEnd(file.length + 5);
   const findings = [...grants, ...rules].map(({ line, result, text }) => `${at(line)} ${result.padEnd(8)} ${text}`);
-  const isIn = (is: boolean | undefined): string => (is === undefined ? 'undecided' : is ? 'listed' : 'hidden');
+  const isIn = (is: boolean | undefined): string => (is === undefined ? 'undecided' : is ? 'shown' : 'hidden');
   return toLines([
     `${target}${step === undefined ? '' : `, in the step ${step}`}: ${verdictText(explanation)}`,
     '',
@@ -15,7 +15,8 @@ export function explanationText(explanation: Explanation): string {
     '',
     ...toldText(explanation),
     ...(args ? [`The upstream would get ${stringifyJson(args)}.`] : []),
-    `In a live list it is ${isIn(listed.live)}, and in a stable list ${isIn(listed.stable)}.`,
+    `It is ${isIn(listed.live)} in a live list, and ${isIn(listed.stable)} in a stable one.`,
+    ...(explanation.enforced ? [] : [DRY_RUN]),
   ]);
 }
 

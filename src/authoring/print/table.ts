@@ -1,6 +1,6 @@
 import { grouped } from '../lists.ts';
 import type { Table, TableRow, ToolStatus } from '../table.ts';
-import { indented, markdownTable, markdownText, printable, toLines, userText } from './text.ts';
+import { DRY_RUN, indented, markdownTable, markdownText, printable, toLines, userText } from './text.ts';
 
 const STATUSES: ToolStatus['status'][] = ['visible', 'conditional', 'hidden'];
 const NO_TOKENS = 'Tokens are estimated from tool definitions. To have them, run "toolgate lock".';
@@ -45,6 +45,8 @@ function tokenText({ tokens }: TableRow): string | undefined {
   return `about ${live} tokens, ${change} the upstreams' ${all}${stable === live ? '' : `; a stable list has ${stable}`}`;
 }
 
+const caveat = ({ enforced }: Table): string[] => (enforced ? [] : ['', DRY_RUN]);
+
 const footnote = ({ rows }: Table): string[] => (rows[0]?.tokens ? [] : ['', NO_TOKENS]);
 
 export function tableText(table: Table): string {
@@ -56,7 +58,7 @@ export function tableText(table: Table): string {
     const lines = blocks.flatMap(blockLines);
     return step === undefined ? ['', ...lines] : ['', purpose ? `${step}: ${purpose}` : step, ...indented(lines)];
   });
-  return toLines([`${table.policy} (${table.file})`, ...steps, ...footnote(table)]);
+  return toLines([`${table.policy} (${table.file})`, ...caveat(table), ...steps, ...footnote(table)]);
 }
 
 export function tableMarkdown(table: Table): string {
@@ -71,5 +73,5 @@ export function tableMarkdown(table: Table): string {
     ),
     ...(blocks[0]?.tokens ? ['', ...blocks.map(({ who, tokens }) => `- ${text(who)}: ${tokens}`)] : []),
   ]);
-  return [`## ${text(table.policy)}`, ...steps].join('\n');
+  return [`## ${text(table.policy)}`, ...caveat(table), ...steps].join('\n');
 }

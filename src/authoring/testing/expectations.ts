@@ -86,5 +86,12 @@ export function checkList(
     missing.length > 0 && `does not list ${missing.join(', ')}`,
     surplus.length > 0 && `${key === 'hides' ? 'lists' : 'also lists'} ${surplus.join(', ')}`,
   ];
-  return [{ path: [key], expected: `${key} [${wanted.join(', ')}]`, actual: faults.filter(Boolean).join('; ') }];
+  // A path past the last item leads to the key itself.
+  return [
+    {
+      path: [key, wanted.length],
+      expected: `${key} [${wanted.join(', ')}]`,
+      actual: faults.filter(Boolean).join('; '),
+    },
+  ];
 }

@@ -3,9 +3,11 @@ import { matching } from '../subject.ts';
 import type { Claim } from './schema.ts';
 import type { Suite } from './suite.ts';
 
+const MOST_NAMED = 4;
+
 export function claimText({ call, before, after, step, roles }: Claim): string {
   const parts = [
-    `never ${call.join(' or ')}`,
+    `never ${call.length > MOST_NAMED ? `${call[0]} or ${call.length - 1} others` : call.join(' or ')}`,
     before && `before ${before}`,
     after && `after ${after}`,
     step && `in ${step.join(' or ')}`,
