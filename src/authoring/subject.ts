@@ -1,7 +1,7 @@
 import { normaliseUri, type Policy, planFor } from '../policy/index.ts';
 import { namePattern } from '../policy/names.ts';
 import { didYouMean } from '../yaml/suggest.ts';
-import { type Entry, entriesOf, findEntries, namedIn, nameOf, ownersOf } from './analysis/catalog.ts';
+import { type Entry, entriesOf, findEntries, namedIn, nameOf, ownership } from './analysis/catalog.ts';
 
 /** What a client does: call a tool, get a prompt or read a resource. */
 export type Verb = 'call' | 'prompt' | 'read';
@@ -31,7 +31,7 @@ export const unknownFact = ({ facts }: Policy, name: string): string | undefined
 export function presumed(policy: Policy, kind: 'tool' | 'prompt', written: string): Entry[] {
   const slash = written.indexOf('/');
   const name = written.slice(slash + 1);
-  const owners = slash === -1 ? ownersOf(policy, kind, name) : policy.upstreams;
+  const owners = slash === -1 ? ownership(policy, kind)(name) : policy.upstreams;
   return entriesOf(
     policy,
     owners.map((upstream) => ({ target: { kind, name, upstream } })),

@@ -91,14 +91,15 @@ export class World {
     return ending;
   }
 
-  get #conversationId(): string {
-    const own = this.policy.conversationId?.({ user: this.user, meta: {}, headers: {} });
-    return typeof own === 'string' && !this.#readsRequest ? own : this.conversation;
+  /** What the policy's `conversation` gives. There are no requests here, so one that reads them is left out. */
+  get #ownConversation(): string | Refusal | undefined {
+    if (/(?<![.\w])(meta|headers)\b/.test(this.policy.textAt(['conversation']))) return undefined;
+    return this.policy.conversationId?.({ user: this.user, meta: {}, headers: {} });
   }
 
-  /** There are no requests here, so an id that comes from one is the one that the test names. */
-  get #readsRequest(): boolean {
-    return /\b(meta|headers)\b/.test(this.policy.textAt(['conversation']));
+  get #conversationId(): string {
+    const own = this.#ownConversation;
+    return typeof own === 'string' ? own : this.conversation;
   }
 
   get #conversationKey(): string {
@@ -107,8 +108,10 @@ export class World {
 
   #decide(plan: Plan, args: JsonObject | undefined): Permit | Refusal | NeedsFacts {
     const decision = decide(plan, this.situation, args);
-    const isHidden = decision.kind === 'refusal' && decision.hidden;
-    const needsUser = this.user.anonymous && plan.usesUserState && !isHidden;
+    if (decision.kind === 'refusal' && decision.hidden) return decision;
+    const own = this.#ownConversation;
+    if (typeof own === 'object') return own;
+    const needsUser = this.user.anonymous && plan.usesUserState;
     return needsUser ? signIn('role', 'userState is kept for users who have signed in') : decision;
   }
 

@@ -126,6 +126,7 @@ test('coverage counts rules that acted and effects that applied', () => {
 test('a policy that gives each user one conversation has just one in tests', () => {
   const script = 'tests: [{ name: t, script: [{ call: next }, { conversation: other, step: b }] }]';
   expect(runTests(`${POLICY}conversation: user.id`, script).failures).toEqual([]);
+  expect(runTests(`${POLICY}conversation: user.claims.chat`, script).failures[0].actual).toContain('policy_error');
   expect(runTests(`${POLICY}conversation: 'headers.?chat.orValue("none")'`, script).failures).toHaveLength(1);
 });
 

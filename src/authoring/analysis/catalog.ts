@@ -45,8 +45,9 @@ export function namedIn(policy: Policy, kind: 'tool' | 'prompt'): Item[] {
   const patterns = patternsOf(policy, kind).filter(
     ({ source }) => kind === 'prompt' || !policy.actions.some(({ name }) => name === source),
   );
+  const ownersOf = ownership(policy, kind);
   return unique(patterns.map(({ name }) => name)).flatMap((name) =>
-    ownersOf(policy, kind, name).map((upstream) => ({ target: { kind, name, upstream } })),
+    ownersOf(name).map((upstream) => ({ target: { kind, name, upstream } })),
   );
 }
 
@@ -55,19 +56,21 @@ export const resourcesIn = (policy: Policy): Item[] =>
     .flatMap(({ resources, except }) => (resources.length > 0 ? [...resources, ...except] : []))
     .map(({ source }) => ({ target: { kind: 'resource', uri: source } }));
 
-/** The upstreams that may own a name. Just one, if the policy says which or treats them all alike. */
-export function ownersOf(policy: Policy, kind: 'tool' | 'prompt', name: string): string[] {
-  const { upstreams } = policy;
-  const narrow = patternsOf(policy, kind).filter(({ upstream }) => upstream !== undefined);
-  const matchedBy = (patterns: Pattern[]): string[] =>
-    upstreams.filter((upstream) => patterns.some((pattern) => pattern.matches({ kind, name, upstream })));
-  const stated = matchedBy(narrow.filter((pattern) => pattern.name === name));
-  const granted = policy.grants.flatMap(({ selector }) => (kind === 'tool' ? selector.tools : selector.prompts));
-  const isWide = (name.includes('*') ? patternsOf(policy, kind) : granted).some(({ source }) => source === name);
-  if (stated.length > 0 && !isWide) return stated;
-  const differ =
-    matchedBy(narrow).length > 0 || allExpressions(policy).some((each) => readsMember(each, 'tool', 'upstream'));
-  return differ ? upstreams : upstreams.slice(0, 1);
+/** Gives the upstreams that may own a name. Just one, if the policy says which or treats them all alike. */
+export function ownership(policy: Policy, kind: 'tool' | 'prompt'): (name: string) => string[] {
+  const { upstreams, grants } = policy;
+  const patterns = patternsOf(policy, kind);
+  const narrow = patterns.filter(({ upstream }) => upstream !== undefined);
+  const granted = grants.flatMap(({ selector }) => (kind === 'tool' ? selector.tools : selector.prompts));
+  const wide = new Set([...granted, ...patterns.filter(({ name }) => name.includes('*'))].map(({ source }) => source));
+  const readsUpstream = allExpressions(policy).some((each) => readsMember(each, 'tool', 'upstream'));
+  return (name) => {
+    const matchedBy = (some: Pattern[]): string[] =>
+      upstreams.filter((upstream) => some.some((pattern) => pattern.matches({ kind, name, upstream })));
+    const stated = matchedBy(narrow.filter((pattern) => pattern.name === name));
+    if (stated.length > 0 && !wide.has(name)) return stated;
+    return readsUpstream || matchedBy(narrow).length > 0 ? upstreams : upstreams.slice(0, 1);
+  };
 }
 
 function patternsOf(policy: Policy, kind: 'tool' | 'prompt'): Pattern[] {

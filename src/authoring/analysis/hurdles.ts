@@ -1,7 +1,9 @@
 import { isInStep, judgeCheck, judgeGrant } from '../../policy/checks.ts';
-import type { Reason, Rule } from '../../policy/index.ts';
+import type { Check, Reason, Rule } from '../../policy/index.ts';
 import type { PartialScope } from './knowledge.ts';
 import { checkText, qualified, roleText, tollTexts } from './wording.ts';
+
+const REASON_OF = { roles: 'role', scopes: 'scope', require: 'condition' } as const;
 
 /** Something that stands, or may stand, in the way of a call. */
 export interface Hurdle {
@@ -28,32 +30,39 @@ export function hurdlesIn(scope: PartialScope): Hurdle[] {
   if (!plan.granted) return barrier('not_granted', 'not granted');
   if (judgeGrant(plan, user)) return barrier('role', `needs ${roleText([plan.allowedRoles].flat())}`);
 
-  const inStep = isInStep(plan, user, scope.knowledge.step);
-  const ofRules = plan.rules.filter(({ enforce }) => enforce).flatMap((rule) => hurdlesOf(rule, scope));
-  const ofIdentity = ofRules.filter(({ identity }) => identity);
-  return [
-    ...ofIdentity.map(({ hurdle }) => hurdle),
-    ...(inStep ? [] : barrier('step', `only in ${plan.steps.join(', ')}`)),
-    ...ofRules.filter(({ identity }) => !identity).map(({ hurdle }) => hurdle),
-  ];
+  const judge = (checks: Check[]): Hurdle[] =>
+    checks.flatMap((check) => (check.rule.enforce ? ofCheck(check, scope) : []));
+  const ofIdentity = judge(plan.identityChecks);
+  if (!isInStep(plan, user, scope.knowledge.step))
+    return [...ofIdentity, ...barrier('step', `only in ${plan.steps.join(', ')}`)];
+  return [...ofIdentity, ...judge(plan.laterChecks), ...plan.tolls.flatMap((rule) => ofTolls(rule, scope))];
 }
 
-function hurdlesOf(rule: Rule, scope: PartialScope): { hurdle: Hurdle; identity?: boolean }[] {
+function ofCheck(check: Check, scope: PartialScope): Hurdle[] {
+  const { rule, condition, needs } = check;
   const applies = scope.truthOf(rule.when);
-  if (applies === false) return [];
-  const open = (reason: Reason, need: string): Hurdle => {
-    const text = qualified(`needs ${need}`, applies ? undefined : rule.when);
-    return { reason, text, line: rule.line, certain: false, hides: false };
-  };
-  const bare = { ...rule, when: undefined, message: undefined };
-  const checks = rule.checks.flatMap((check) => {
-    const fault = judgeCheck({ ...check, rule: bare }, scope);
-    if (!fault) return [];
-    const reason = ({ roles: 'role', scopes: 'scope', require: 'condition' } as const)[check.condition];
-    const refused = fault.kind === 'refusal' && fault.reason === reason && reason !== 'scope';
-    const hides = check.needs !== 'arguments' && reason !== 'scope';
-    const hurdle = { ...open(reason, checkText(check)), certain: refused && applies === true, hides };
-    return { hurdle, identity: check.needs === 'identity' };
-  });
-  return [...checks, ...tollTexts(rule).map(([reason, need]) => ({ hurdle: open(reason, need) }))];
+  const fault =
+    applies !== false && judgeCheck({ ...check, rule: { ...rule, when: undefined, message: undefined } }, scope);
+  if (!fault) return [];
+  const reason = REASON_OF[condition];
+  // A token's scopes are never known here, and their lack hides nothing.
+  const isRefused = fault.kind === 'refusal' && fault.reason === reason && reason !== 'scope';
+  const hides = needs !== 'arguments' && reason !== 'scope';
+  return [{ ...needing(checkText(check), rule, applies), reason, certain: isRefused && applies === true, hides }];
 }
+
+function ofTolls(rule: Rule, scope: PartialScope): Hurdle[] {
+  const applies = rule.enforce && scope.truthOf(rule.when);
+  if (applies === false) return [];
+  return tollTexts(rule).map(([reason, need]) => ({
+    ...needing(need, rule, applies),
+    reason,
+    certain: false,
+    hides: false,
+  }));
+}
+
+const needing = (need: string, { when, line }: Rule, applies: boolean | undefined): Pick<Hurdle, 'text' | 'line'> => ({
+  text: qualified(`needs ${need}`, applies ? undefined : when),
+  line,
+});

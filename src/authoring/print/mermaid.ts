@@ -4,7 +4,7 @@ import { printable } from './text.ts';
 
 /** Mermaid reads `#60;` as the character with that code, so no name can end a label or become markup. */
 const escaped = (text: string): string =>
-  printable(text).replace(/[^\p{L}\p{N} _.,/-]/gu, (character) => `#${character.codePointAt(0)};`);
+  printable(text).replace(/[^\p{L}\p{N} _.,/-]|\b_|_\b/gu, (character) => `#${character.codePointAt(0)};`);
 
 const label = (lines: string[]): string => `"${lines.join('<br>')}"`;
 

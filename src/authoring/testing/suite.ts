@@ -10,7 +10,7 @@ import {
   namedIn,
   nameOf,
   type OfferedTool,
-  ownersOf,
+  ownership,
   toolsOf,
 } from '../analysis/catalog.ts';
 import { findMistakes } from './mistakes.ts';
@@ -56,11 +56,12 @@ function listedTools(
   locked: Item[],
 ): { items: Item[]; problems: Problem[] } {
   const problems: Problem[] = [];
+  const ownersOf = ownership(policy, 'tool');
   const items = (source.tools ?? []).flatMap(({ name: written, ...given }, index): Item[] => {
     const slash = written.indexOf('/');
     const name = written.slice(slash + 1);
     const namesakes = locked.flatMap(({ target }) => (target.kind === 'tool' && target.name === name ? target : []));
-    const guesses = namesakes.length > 0 ? namesakes.map((each) => each.upstream) : ownersOf(policy, 'tool', name);
+    const guesses = namesakes.length > 0 ? namesakes.map((each) => each.upstream) : ownersOf(name);
     const [upstream, rival] = slash === -1 ? guesses : [written.slice(0, slash)];
     const mistake = (message: string): Item[] => {
       problems.push(problemAt(['tools', index], message));
