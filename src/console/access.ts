@@ -52,6 +52,7 @@ function denyOtherSites({ req }: Context<ConsoleEnv>): Denial | undefined {
     return { status: 403, message: 'Only the console itself may send this request.' };
   }
   // Unlike the types that a form can send, this one makes a browser ask first.
-  if (req.method === 'GET' || /^application\/json\s*(;|$)/i.test(req.header('content-type') ?? '')) return undefined;
+  const isJson = /^application\/json\s*(;|$)/i.test(req.header('content-type') ?? '');
+  if (isJson || req.method === 'GET' || req.method === 'HEAD') return undefined;
   return { status: 415, message: 'The body must be application/json.' };
 }

@@ -1,8 +1,10 @@
+import { finished } from 'node:stream';
 import type { Context } from 'hono';
 import { stream } from 'hono/streaming';
 import { type JsonObject, stringifyJson } from '../mcp/json.ts';
 import type { Traffic } from '../server/traffic.ts';
 import type { Telemetry } from '../telemetry/types.ts';
+import type { ConsoleEnv } from './access.ts';
 import type { Batch, Decision } from './reports.ts';
 
 const MAX_READERS = 32;
@@ -13,9 +15,9 @@ const FLUSH_MS = 200;
 const QUIET_MS = 15_000;
 
 /** Answers with a `Batch` a line, until the reader leaves, `isAdmitted` turns false or the gateway stops. */
-type StreamDecisions = (c: Context, isAdmitted: () => boolean) => Response;
+type StreamDecisions = (c: Context<ConsoleEnv>, isAdmitted: () => boolean) => Response;
 
-export function createDecisionStreams(telemetry: Telemetry, { standing }: Traffic): StreamDecisions {
+export function createDecisionStreams(telemetry: Telemetry, traffic: Traffic): StreamDecisions {
   let readers = 0;
   return (c, isAdmitted) => {
     // Nobody reads the body of a HEAD, so its stream would never end.
@@ -29,15 +31,17 @@ export function createDecisionStreams(telemetry: Telemetry, { standing }: Traffi
       const unfollow = telemetry.follow(backlog.add);
       const end = (): void => output.abort();
       readers++;
-      standing.add(end);
+      traffic.standing.add(end);
       output.onAbort(() => {
         readers--;
-        standing.delete(end);
+        traffic.standing.delete(end);
         unfollow();
       });
+      // The server never cancels the body of a response whose reader left before it began.
+      if (c.env.outgoing) finished(c.env.outgoing, end);
 
       let batch = batchOf(telemetry.recent(), 0);
-      for (let sentAt = 0; !output.aborted && isAdmitted(); batch = backlog.take()) {
+      for (let sentAt = 0; !output.aborted && !traffic.draining && isAdmitted(); batch = backlog.take()) {
         if (batch.decisions.length > 0 || Date.now() - sentAt > QUIET_MS) {
           await output.writeln(JSON.stringify(batch));
           sentAt = Date.now();

@@ -4,7 +4,7 @@ import type { Survey } from './survey.ts';
 
 /** The fields of an audit line that its explanation rests on. */
 type Asked = Partial<
-  Record<'revision' | 'method' | 'tool' | 'step' | 'nextStep' | 'outcome' | 'reason' | 'rule', string>
+  Record<'revision' | 'method' | 'tool' | 'step' | 'nextStep' | 'outcome' | 'reason' | 'rule' | 'result', string>
 >;
 
 const BECAUSE: Record<Reason, string> = {
@@ -24,6 +24,14 @@ const BECAUSE: Record<Reason, string> = {
   unavailable: 'the store, an upstream or a fact could not be reached',
   policy_error: 'an expression of the policy failed',
 };
+
+const ENDINGS = new Map([
+  ['error', 'The upstream answered with an error.'],
+  ['input_required', 'The upstream asked the client for more input.'],
+  ['cancelled', 'The call was cancelled.'],
+  ['not_sent', 'The call did not reach the upstream.'],
+  ['unknown', 'It is not known whether the upstream acted.'],
+]);
 
 const ACTS = new Map([
   ['state/get', 'An operator read the state.'],
@@ -47,16 +55,17 @@ export function explain(survey: Survey | undefined, asked: Asked): Explanation {
   return { summary, excerpts: plan ? excerptsOf(plan, asked) : [], outdated: false };
 }
 
-function summarise({ method = '', outcome, reason, step, nextStep }: Asked): string {
+function summarise(asked: Asked): string {
+  const { method = '', result = '', step, nextStep } = asked;
+  const move = nextStep && `The conversation moved from ${step} to ${nextStep}.`;
+  return [ACTS.get(method) ?? verdictOn(asked), ENDINGS.get(result), move].filter(Boolean).join(' ');
+}
+
+function verdictOn({ outcome, reason }: Asked): string {
+  if (outcome === 'allowed') return 'Allowed: the policy grants it, and no rule stands in the way.';
   const cause = REASONS.find((known) => known === reason);
-  const because = cause ? ` because ${BECAUSE[cause]}` : '';
-  const verdict =
-    outcome === 'refused'
-      ? `Refused${because}.`
-      : outcome === 'would_refuse'
-        ? `Let through under "enforce: false". It would have been refused${because}.`
-        : 'Allowed: the policy grants it, and no rule stands in the way.';
-  return (ACTS.get(method) ?? verdict) + (nextStep ? ` The conversation moved from ${step} to ${nextStep}.` : '');
+  const verdict = outcome === 'refused' ? 'Refused' : 'Let through under "enforce: false". It would have been refused';
+  return cause ? `${verdict} because ${BECAUSE[cause]}.` : `${verdict}.`;
 }
 
 function excerptsOf({ policy, grants, effects }: Plan, { outcome, reason, step, nextStep }: Asked): Excerpt[] {

@@ -21,8 +21,8 @@ export const explanation = (decision: Decision): HTMLElement =>
 
 /** The reason in words, with the policy's own lines. */
 export function reasoning(decision: Decision): HTMLElement {
-  const { policy, revision, method, tool, step, nextStep, outcome, reason, rule } = decision;
-  const asked = read('explanation', { policy, revision, method, tool, step, nextStep, outcome, reason, rule });
+  const { policy, revision, method, tool, step, nextStep, outcome, reason, rule, result } = decision;
+  const asked = read('explanation', { policy, revision, method, tool, step, nextStep, outcome, reason, rule, result });
   return later(asked.then((answer) => h('div', { class: 'reasoning' }, reasons(decision, answer))));
 }
 

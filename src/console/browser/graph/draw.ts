@@ -27,10 +27,7 @@ export function drawGraph(workflow: Workflow, options: GraphOptions): Child {
   );
   picture.style.minWidth = `${width * 0.8}px`;
   const hasConditions = workflow.moves.some(({ when }) => when);
-  return [
-    h('div', { class: 'graph scroll' }, picture),
-    hasConditions && note('A dashed move has a condition. Point at it to read it.'),
-  ];
+  return [h('div', { class: 'graph scroll' }, picture), hasConditions && note('A dashed move has a condition.')];
 }
 
 function drawBox({ step, y, height }: Box, isFirst: boolean, { current, onChoose }: GraphOptions): Child {
@@ -48,7 +45,7 @@ function drawBox({ step, y, height }: Box, isFirst: boolean, { current, onChoose
     svg('title', {}, purpose ? `${name}: ${purpose}` : name),
     svg('rect', { x: -BOX_WIDTH / 2, y, width: BOX_WIDTH, height, rx: 8 }),
     svg('text', { class: 'name', y: middle - 3 }, shorten(name, NAME_COLUMNS)),
-    svg('text', { y: middle + 14 }, isFirst && 'start · ', count(tools, 'tool')),
+    svg('text', { y: middle + 14 }, isFirst && 'start · ', `grants ${count(tools, 'tool')}`),
   );
 }
 

@@ -59,6 +59,8 @@ export function shorten(text: string, columns: number): string {
 const labelWidth = (edges: Edge[]): number =>
   Math.max(0, ...edges.flatMap(({ lines }) => lines.map(columnsOf))) * CHARACTER + 2 * PADDING;
 
+const straightLabelWidth = (edges: Edge[]): number => labelWidth(edges.filter(({ side }) => !side));
+
 const rowsHeight = (edges: Edge[]): number => edges.reduce((sum, { lines }) => sum + lines.length * LINE + PADDING, 0);
 
 export function layOut(workflow: Workflow): Layout {
@@ -86,7 +88,7 @@ export function layOut(workflow: Workflow): Layout {
     return [around(edge, edge.side, laneOf.get(edge) ?? 0, exit, to.y + ENTRY)];
   });
 
-  const reach = [BOX_WIDTH / 2, -BOX_WIDTH / 2, labelWidth(edges.filter(({ side }) => !side)), ...laneOf.values()];
+  const reach = [BOX_WIDTH / 2, -BOX_WIDTH / 2, straightLabelWidth(edges), ...laneOf.values()];
   const left = Math.min(...reach) - MARGIN;
   return { left, width: Math.max(...reach) + MARGIN - left, height: y - GAP + MARGIN, boxes, arrows };
 }
@@ -122,7 +124,7 @@ function lanes(all: Edge[], side: Side): [Edge, number][] {
     const taken = runs.filter(({ top, bottom }) => top <= run.bottom && bottom >= run.top).map(({ lane }) => lane);
     while (taken.includes(run.lane)) run.lane++;
   }
-  const first = BOX_WIDTH / 2 + labelWidth(edges);
+  const first = Math.max(BOX_WIDTH / 2 + labelWidth(edges), side * straightLabelWidth(all));
   return runs.flatMap(({ members, lane }) =>
     members.map((edge): [Edge, number] => [edge, side * (first + lane * LANE)]),
   );

@@ -1,4 +1,4 @@
-import type { PolicySummary, RoleTable, StepRow, ToolRow } from '../../reports.ts';
+import type { PolicySummary, RoleTable, StepRow, ToolRow, Workflow } from '../../reports.ts';
 import { type Query, read } from '../api.ts';
 import { type Child, h } from '../dom.ts';
 import { drawGraph } from '../graph/draw.ts';
@@ -23,7 +23,7 @@ const TONES = { visible: 'good', conditional: 'wait', hidden: 'plain' } as const
 const ORDER = Object.keys(TONES);
 
 export const workflowView: View = ({ policy, query }) => {
-  const [graph, steps, tools] = [slot(), slot(), slot()];
+  const [graph, steps, moves, tools] = [slot(), slot(), slot(), slot()];
   const workflow = read('workflow', { policy: policy.name });
   const scope = soft();
   let roleTable: Promise<RoleTable>;
@@ -35,6 +35,7 @@ export const workflowView: View = ({ policy, query }) => {
     const both = Promise.all([workflow, roleTable]);
     void graph.load(both.then(([shape, { step: current }]) => drawGraph(shape, { current, onChoose })));
     void steps.load(roleTable.then((loaded) => stepsTable(loaded, onChoose)));
+    void moves.load(both.then(([shape, { step: current }]) => movesTable(shape, current)));
     drawTools();
   }
 
@@ -64,6 +65,7 @@ export const workflowView: View = ({ policy, query }) => {
         'div',
         { class: 'stack' },
         panel('Steps', field('Role', rolePicker), steps.element),
+        panel('Moves', undefined, moves.element),
         panel('Tools', [scope, filter], tools.element),
       ),
     ),
@@ -104,6 +106,14 @@ function saving(tokens: StepRow['tokens']): Child {
   const { saved, all } = tokens;
   const bar = h('progress', { max: all, value: Math.max(saved, 0), 'aria-hidden': 'true' });
   return [saved.toLocaleString('en'), bar, soft(`${Math.round((100 * saved) / all)}%`)];
+}
+
+function movesTable({ moves }: Workflow, step: string | undefined): Child {
+  const leaving = moves.filter(({ from }) => from === step);
+  if (leaving.length === 0) return note(step === undefined ? 'There are none.' : `No call leads out of ${step}.`);
+  return table('moves', ['Tool', 'Move', 'When', 'Line'], leaving, ({ tool, from, to, when, line }) =>
+    row(code(tool), `${from} → ${to}`, when ? code(when) : soft('always'), soft(String(line))),
+  );
 }
 
 function toolsTable(tools: ToolRow[], search: string | undefined): Child {
