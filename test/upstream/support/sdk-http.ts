@@ -6,13 +6,13 @@ import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/
 import { createMcpHandler } from '@modelcontextprotocol/server';
 import { legacyServer, modernServer } from './sdk-servers.mjs';
 
-export function modern(options = {}) {
+export function modern({ make = modernServer, ...options } = {}) {
   const seen = { cancelled: 0, extraTools: [] };
-  const mcp = createMcpHandler(() => modernServer(seen), options);
+  const mcp = createMcpHandler(() => make(seen), options);
   return Object.assign(toNodeHandler(mcp), { seen, notify: mcp.notify });
 }
 
-export function withSessions({ resumable = false } = {}) {
+export function withSessions({ resumable = false, make = legacyServer } = {}) {
   const seen = { cancelled: 0 };
   const sessions = new Map();
   async function handler(request, response) {
@@ -24,7 +24,7 @@ export function withSessions({ resumable = false } = {}) {
       onsessionclosed: (ended) => void sessions.delete(ended),
       ...(resumable && { eventStore: new InMemoryEventStore(), retryInterval: 50 }),
     });
-    await (await legacyServer(seen)).connect(transport);
+    await (await make(seen)).connect(transport);
     await transport.handleRequest(request, response);
   }
   return Object.assign(handler, { sessions });
@@ -41,7 +41,7 @@ export function stateless() {
   };
 }
 
-export function oldSse() {
+export function oldSse({ make = legacyServer } = {}) {
   const seen = { cancelled: 0 };
   const sessions = new Map();
   return async (request, response) => {
@@ -51,6 +51,6 @@ export function oldSse() {
     }
     const transport = new SSEServerTransport('/messages', response);
     sessions.set(transport.sessionId, transport);
-    await (await legacyServer(seen)).connect(transport);
+    await (await make(seen)).connect(transport);
   };
 }
