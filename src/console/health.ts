@@ -17,7 +17,7 @@ export async function overview(runtime: Runtime, playground: boolean): Promise<O
   };
 }
 
-function summarise({ endpoint: { policy }, url, view, edition }: Survey): PolicySummary {
+function summarise({ endpoint: { policy }, url, view, fromLock, edition }: Survey): PolicySummary {
   const { name, file, revision, enforce } = policy;
   return {
     name,
@@ -30,6 +30,7 @@ function summarise({ endpoint: { policy }, url, view, edition }: Survey): Policy
     tools: view.tools.entries.length,
     withheld: view.collisions.length + view.unpinned.size,
     missing: view.missing.map((upstream) => upstream.name),
+    fromLock,
   };
 }
 

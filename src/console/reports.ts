@@ -22,6 +22,8 @@ export interface PolicySummary {
   withheld: number;
   /** Upstreams whose catalog the console lacks. */
   missing: string[];
+  /** Those for which the lock file stands in. */
+  fromLock: string[];
 }
 
 export interface UpstreamSummary {

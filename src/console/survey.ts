@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { HTTPException } from 'hono/http-exception';
 import type { Table } from '../authoring/table.ts';
 import type { Endpoint } from '../gate/endpoint.ts';
-import type { View } from '../gate/view/view.ts';
+import { buildOffer } from '../gate/view/offer.ts';
+import { buildView, type View } from '../gate/view/view.ts';
 import { viewFor } from '../gate/view/views.ts';
 import { LOCAL } from '../identity/authenticator.ts';
 import { ANONYMOUS } from '../identity/types.ts';
@@ -15,6 +16,8 @@ export interface Survey {
   endpoint: Endpoint;
   url: string;
   view: View;
+  /** Upstreams that gave no catalog, and whose tools in `view` are those of the lock file. */
+  fromLock: string[];
   edition: string;
   workflow?: Workflow;
   /** By role. */
@@ -24,12 +27,31 @@ export interface Survey {
 const surveys = new WeakMap<View, Survey>();
 
 /** The catalogs are those that a client with no capabilities gets before anyone signs in. */
-export async function surveyOf({ endpoint, resource, authenticator }: Route): Promise<Survey> {
+export async function surveyOf({ endpoint, resource: url, authenticator }: Route): Promise<Survey> {
   const identity = authenticator.required ? ANONYMOUS : LOCAL;
-  const view = await viewFor(endpoint, { identity, scope: 'console', keepMs: 0, capabilities: {} });
-  const survey = surveys.get(view) ?? { endpoint, url: resource, view, edition: randomUUID(), tables: new Map() };
-  surveys.set(view, survey);
+  const live = await viewFor(endpoint, { identity, scope: 'console', keepMs: 0, capabilities: {} });
+  const survey = surveys.get(live) ?? {
+    endpoint,
+    url,
+    ...complete(endpoint, live),
+    edition: randomUUID(),
+    tables: new Map(),
+  };
+  surveys.set(live, survey);
   return survey;
+}
+
+/** An upstream may list nothing without a user. The lock file then says what any user could get from it. */
+function complete(endpoint: Endpoint, live: View): Pick<Survey, 'view' | 'fromLock'> {
+  const { lock, upstreams } = endpoint;
+  const pinned = live.missing.filter(({ name }) => lock?.upstreams.includes(name));
+  if (!lock || pinned.length === 0) return { view: live, fromLock: [] };
+  const offers = upstreams.flatMap((upstream) => {
+    if (!pinned.includes(upstream)) return live.sources.filter((offer) => offer.upstream === upstream);
+    const catalog = { capabilities: {}, tools: lock.tools(upstream.name), prompts: [], resources: [], templates: [] };
+    return buildOffer(endpoint, upstream, catalog);
+  });
+  return { view: buildView(endpoint, offers), fromLock: pinned.map(({ name }) => name) };
 }
 
 export async function findSurvey({ routing }: Runtime, name: string | undefined): Promise<Survey | undefined> {

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { createLock, formatLock } from '../../src/config/lock.ts';
 import { rawClient } from '../support/clients.ts';
+import { serve } from '../upstream/support/harness.ts';
 import { tool } from '../upstream/support/mock.ts';
 import { ask, SHOP, SHOP_TOOLS, serverWith, startShop } from './support.ts';
 
@@ -34,6 +35,20 @@ test('the graph stays whole while the upstream has never answered', async () => 
     .poll(() => api('overview'))
     .toMatchObject({ upstreams: [{ state: 'down' }], policies: [{ missing: ['shop'] }] });
   expect((await api('workflow?policy=shop')).moves.map(({ tool }) => tool)).toEqual(['review', 'pay']);
+});
+
+test('the lock file stands in for an upstream that lists tools only for a user', async () => {
+  const strict = await serve((_, response) => response.writeHead(401).end());
+  const gateway = await startShop({ upstreams: { shop: { url: strict.url, credentials: 'forward' } } });
+  expect((await gateway.api('overview')).policies).toMatchObject([{ missing: ['shop'], fromLock: [], tools: 0 }]);
+
+  writeFileSync(
+    join(gateway.folder, 'toolgate.lock.yaml'),
+    formatLock(createLock([['shop', [tool('add'), tool('pay')]]])),
+  );
+  await gateway.reload();
+  expect((await gateway.api('overview')).policies).toMatchObject([{ missing: [], fromLock: ['shop'] }]);
+  expect(statusByName(await gateway.api('table?policy=shop'))).toEqual({ add: 'visible', pay: 'hidden' });
 });
 
 test('withheld names come with their cause, and the table leaves them out', async () => {

@@ -4,8 +4,9 @@ export type Tone = 'good' | 'bad' | 'wait' | 'plain';
 
 const PAGE = 100;
 
-export const count = (amount: number, noun: string): string =>
-  `${amount.toLocaleString('en')} ${noun}${amount === 1 ? '' : 's'}`;
+export const figure = (amount: number): string => amount.toLocaleString('en');
+
+export const count = (amount: number, noun: string): string => `${figure(amount)} ${noun}${amount === 1 ? '' : 's'}`;
 
 export const badge = (tone: Tone, text: string): HTMLElement => h('span', { class: `badge ${tone}` }, text);
 
@@ -72,7 +73,7 @@ export function table<Item>(name: string, headings: string[], items: Item[], dra
   function addPage(): HTMLElement | undefined {
     const rows = items.slice(body.rows.length, body.rows.length + PAGE).map(draw);
     body.append(...rows);
-    more.textContent = `Show more (${(items.length - body.rows.length).toLocaleString('en')} left)`;
+    more.textContent = `Show more (${figure(items.length - body.rows.length)} left)`;
     more.hidden = body.rows.length === items.length;
     rows[0]?.setAttribute('tabindex', '-1');
     return rows[0];

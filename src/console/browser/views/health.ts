@@ -1,7 +1,7 @@
 import type { Overview, PolicySummary, UpstreamSummary, Withheld } from '../../reports.ts';
 import { read } from '../api.ts';
 import { type Child, h } from '../dom.ts';
-import { badge, code, facts, later, note, panel, row, soft, table } from '../parts.ts';
+import { badge, code, facts, figure, later, note, panel, row, soft, table } from '../parts.ts';
 import { linkTo, type View } from '../place.ts';
 
 const TONES = { up: 'good', connecting: 'wait', down: 'bad' } as const;
@@ -51,7 +51,7 @@ const upstreamRow = ({ name, state, transport, protocolVersion, error }: Upstrea
 
 function policyRow({ name, revision, url, file, tools, withheld }: PolicySummary): HTMLElement {
   const link = h('a', { href: linkTo('health', { policy: name }), 'data-key': `policy ${name}` }, name);
-  return row(link, code(revision), code(url), code(file), tools.toLocaleString('en'), withheld.toLocaleString('en'));
+  return row(link, code(revision), code(url), code(file), figure(tools), figure(withheld));
 }
 
 function withheldTable(withheld: Withheld[]): Child {

@@ -6,6 +6,7 @@ import {
   badge,
   code,
   field,
+  figure,
   matches,
   note,
   notice,
@@ -72,12 +73,14 @@ export const workflowView: View = ({ policy, query }) => {
   ];
 };
 
-const caveats = ({ enforce, missing }: PolicySummary): Child => [
+const caveats = ({ enforce, missing, fromLock }: PolicySummary): Child => [
   !enforce && notice('wait', 'This policy is not enforced: clients see every tool. Below is what it would show them.'),
+  fromLock.length > 0 &&
+    notice('plain', `No catalog from ${fromLock.join(', ')}: the tools shown are those of the lock file.`),
   missing.length > 0 &&
     notice(
       'wait',
-      `Left out: the tools of ${missing.join(', ')}. An upstream must be up, and list them without a user.`,
+      `No catalog from ${missing.join(', ')}, so tools are left out. An upstream that is down, or lists tools only for a user, needs a lock file to show here.`,
     ),
 ];
 
@@ -87,7 +90,7 @@ function stepsTable({ rows, step: current }: RoleTable, onChoose: (step: string)
       step === undefined
         ? soft('Always')
         : h('button', { class: 'link', 'data-key': step, onclick: () => onChoose(step) }, step);
-    const element = row(name, purpose, String(visible), String(hidden), saving(tokens));
+    const element = row(name, purpose, figure(visible), figure(hidden), saving(tokens));
     if (step !== undefined && step === current) element.setAttribute('aria-current', 'step');
     return element;
   }
@@ -95,8 +98,8 @@ function stepsTable({ rows, step: current }: RoleTable, onChoose: (step: string)
   return [
     table('steps', ['Step', 'Purpose', 'Visible', 'Hidden', 'Tokens saved'], rows, draw),
     note(
-      `Estimates for a live list, against the ${all.toLocaleString('en')} tokens of all the upstreams' tools. `,
-      `A client with a stable list gets ${stable.toLocaleString('en')} in every step.`,
+      `Estimates for a live list, against the ${figure(all)} tokens of all the upstreams' tools. `,
+      `A client with a stable list gets ${figure(stable)} in every step.`,
     ),
   ];
 }
@@ -105,7 +108,7 @@ function saving(tokens: StepRow['tokens']): Child {
   if (!tokens?.all) return undefined;
   const { saved, all } = tokens;
   const bar = h('progress', { max: all, value: Math.max(saved, 0), 'aria-hidden': 'true' });
-  return [saved.toLocaleString('en'), bar, soft(`${Math.round((100 * saved) / all)}%`)];
+  return [figure(saved), bar, soft(`${Math.trunc((100 * saved) / all)}%`)];
 }
 
 function movesTable({ moves }: Workflow, step: string | undefined): Child {

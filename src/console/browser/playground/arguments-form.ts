@@ -1,5 +1,5 @@
-import { type Child, h } from './dom.ts';
-import { code, field, select, soft } from './parts.ts';
+import { type Child, h } from '../dom.ts';
+import { code, field, select, soft } from '../parts.ts';
 
 /** What the form reads of a JSON Schema. */
 interface Schema {
