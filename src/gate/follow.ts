@@ -1,4 +1,3 @@
-import type { JsonObject } from '../mcp/json.ts';
 import type { ListKind, Message } from '../mcp/protocol.ts';
 import { type Decision, decide, normaliseUri, type Refusal } from '../policy/index.ts';
 import type { Upstream } from '../upstream/types.ts';
@@ -51,12 +50,6 @@ export const refuseSubscription = (endpoint: Endpoint, request: GateRequest, uri
     const route = await routeSubscription(visit, uri);
     return 'upstream' in route ? undefined : route;
   });
-
-/** Passes a client's new roots to the upstreams that already serve its conversation. */
-export const changeRoots = (endpoint: Endpoint, request: GateRequest, roots: JsonObject): Promise<unknown> =>
-  visiting(endpoint, request, ({ caller }) =>
-    Promise.all(endpoint.upstreams.map((upstream) => upstream.changeRoots(caller, roots))),
-  );
 
 function listen(visit: Visit, lists: ListKind[], notify: (notification: Message) => void): (() => void)[] {
   const { endpoint, request, place, view } = visit;

@@ -54,7 +54,12 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
     if (!current || !wanted) return plan.end();
 
     const previous = following;
-    following = await follow(current.endpoint, wanted.request, wanted.interests, notify);
+    // While the two overlap, only one of them is heard.
+    let next: Following | undefined;
+    next = await follow(current.endpoint, wanted.request, wanted.interests, (notification) => {
+      if (next && next === following) notify(notification);
+    });
+    following = next;
     interests = wanted.interests;
     previous?.stop();
     if (responder.ended) following.stop();

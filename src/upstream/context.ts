@@ -3,6 +3,7 @@ import type { Limits } from '../config/limits.ts';
 import type { UpstreamConfig } from '../config/upstream.ts';
 import type { Identity } from '../identity/types.ts';
 import type { JsonObject } from '../mcp/json.ts';
+import type { ListKind } from '../mcp/protocol.ts';
 import { digest } from '../store/records.ts';
 import type { Logger } from '../telemetry/types.ts';
 import { createVariants, type Variant } from './capabilities.ts';
@@ -24,8 +25,7 @@ export interface Context {
   relaysRoots: boolean;
   variantOf(capabilities: JsonObject): Variant;
   notification: UpstreamEvents['notification'];
-  /** `duringCall`: a caller's request is in flight, and may be the cause. */
-  listChanged(connection: Connection, sender: Sender, duringCall: boolean): void;
+  listChanged(connection: Connection, sender: Sender, list: ListKind): void;
 }
 
 /** How long the upstream may be silent during the gateway's own requests. Short, so that a hung one soon rejoins. */

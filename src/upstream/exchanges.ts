@@ -50,6 +50,7 @@ export function createExchanges(connector: Connector, context: Context, onTroubl
       if (hasMoved(connection, caller)) progress.restarted = true;
       progress.call = connection.request(request, { sender: caller, relay, silenceMs: context.silenceMs });
       const reply = await progress.call.reply;
+      if (reply instanceof Fault && reply.silent) void connector.doubt?.(connection, caller);
       if (isOutdated(reply)) {
         const what = connection.id === undefined ? 'era' : 'session';
         if (!progress.outdated?.includes(what)) progress.call = undefined;

@@ -9,6 +9,8 @@ interface Particulars {
   gone?: boolean;
   /** The upstream's message was past a limit, so reading it again would not help. */
   pastLimit?: boolean;
+  /** The upstream said nothing for too long. */
+  silent?: boolean;
 }
 
 /** Why a request got no answer. The message is safe to show to a client. */
@@ -17,13 +19,19 @@ export class Fault extends Error {
   readonly status: number | undefined;
   readonly gone: boolean | undefined;
   readonly pastLimit: boolean | undefined;
+  readonly silent: boolean | undefined;
 
-  constructor(failure: Failure['failure'], message: string, { cause, status, gone, pastLimit }: Particulars = {}) {
+  constructor(
+    failure: Failure['failure'],
+    message: string,
+    { cause, status, gone, pastLimit, silent }: Particulars = {},
+  ) {
     super(message, { cause });
     this.failure = failure;
     this.status = status;
     this.gone = gone;
     this.pastLimit = pastLimit;
+    this.silent = silent;
   }
 }
 

@@ -30,7 +30,7 @@ export function createUpstream(name: string, config: UpstreamConfig, options: Up
   const { url, prefix = '' } = config;
   const context = createContext(name, config, options, {
     notification: (scope, notification) => events.notification(scope, notification),
-    listChanged: (connection, sender, duringCall) => catalogs.listChanged(connection, sender, duringCall),
+    listChanged: (connection, sender, list) => catalogs.listChanged(connection, sender, list),
   });
   const connector = url
     ? httpConnector(url, createCredentials({ ...config, name, url }, options), store, context)
@@ -55,6 +55,7 @@ export function createUpstream(name: string, config: UpstreamConfig, options: Up
     status: catalogs.status,
     send: exchanges.send,
     watch: watches.watch,
+    leave: connector.leave,
     changeRoots: async (caller, roots) => connector.peek(caller)?.changeRoots?.(caller, roots),
     close: () => (closed ??= close()),
   };

@@ -93,6 +93,8 @@ export interface Upstream {
   watch(uri: string, caller: Caller, onUpdate: (notification: Message) => void): Promise<{ stop(): void }>;
   /** Tells a 2025-era server that holds this caller's session or process, and answers with `roots` when it asks. */
   changeRoots(caller: Caller, roots: JsonObject): Promise<void>;
+  /** The caller's conversation is over: ends the session or process that was its alone, unless it is busy. */
+  leave(caller: Caller): Promise<void>;
   status(): UpstreamStatus;
   /** Lets requests in flight finish, then ends connections and child processes. */
   close(): Promise<void>;

@@ -170,6 +170,16 @@ effects: [{ after: log, step: second }]`);
   });
 });
 
+test('an announcement that changes nothing is passed on only from a 2026 server', async () => {
+  const [a, b] = [await library('a', 'modern'), await library('b', 'sessions')];
+  const gateway = await front({ a: a.url, b: { url: b.url, prefix: 'x_' } });
+  const stream = await listen(gateway.url, await rawClient('2026', gateway.url));
+  b.say('notifications/tools/list_changed');
+  await expect.poll(() => b.got('resources/templates/list')).toHaveLength(2);
+  a.say('notifications/prompts/list_changed');
+  await expect.poll(() => stream.methods().slice(1)).toEqual(['notifications/prompts/list_changed']);
+});
+
 test('a 2025 client subscribes and unsubscribes while its stream is open', async () => {
   const b = await library('b', 'sessions');
   const gateway = await front({ b: b.url });

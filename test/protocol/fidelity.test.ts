@@ -123,9 +123,10 @@ describe.each(ERAS)('for a client of %s', (era) => {
     const stream = begin(gateway.url, client.compose('tools/call', { name: 'slow', _meta: { progressToken: 'mine' } }));
     await expect.poll(() => calls.length).toBe(1);
     const [{ response, params }] = calls;
+    const { progressToken } = params._meta;
     response.writeHead(200, STREAM);
     for (const progress of [1, 2, 3]) {
-      response.write(event({ method: 'notifications/progress', params: { ...params._meta, progress } }));
+      response.write(event({ method: 'notifications/progress', params: { progressToken, progress } }));
       await expect.poll(() => stream.messages().at(-1)?.params).toEqual({ progressToken: 'mine', progress });
     }
   });

@@ -67,3 +67,19 @@ test('a 2025 client carries on when such a server drops its older side', async (
   expect((await client.call('work')).result).toMatchObject(said('work'));
   expect([older, newer].map(({ got }) => got('tools/call').length)).toEqual([1, 1]);
 });
+
+test("ending a session ends its own upstream session and process, but not a named conversation's", async () => {
+  const site = await offering('work', 'sessions');
+  const gateway = await front({
+    site: site.url,
+    program: { command: [process.execPath, RAW_SERVER], isolation: 'conversation' },
+  });
+  const client = await rawClient('2025', gateway.url);
+  await client.call('work');
+  const pid = (await client.call('pid')).result.content[0].text;
+  await client.call('work', {}, { 'toolgate/conversation': 'named' });
+  await fetch(gateway.url, { method: 'DELETE', headers: client.headers });
+  const sessionsOpen = () => site.got('tools/call').map(({ session }) => site.state.sessions.has(session));
+  await expect.poll(sessionsOpen).toEqual([false, true]);
+  await expect.poll(() => isAlive(pid)).toBe(false);
+});

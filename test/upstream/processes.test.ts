@@ -169,3 +169,13 @@ test('so does kill -9 of the gateway', async () => {
   gateway.kill('SIGKILL');
   await expect.poll(() => pidsIn(starts).map(isAlive)).toEqual([false]);
 });
+
+test('after a timeout, a process that has hung is replaced, and one that still answers is kept', async () => {
+  const { pid, call } = await run({ timeout: '500ms' });
+  const [ann, bob] = [callerOf('ann'), callerOf('bob')];
+  const pids = [await pid(ann), await pid(bob)];
+  await call('hang', {}, bob);
+  await call('wedge', {}, ann);
+  await expect.poll(() => pids.map(isAlive)).toEqual([false, true]);
+  expect(await pid(ann)).toBeTypeOf('number');
+});

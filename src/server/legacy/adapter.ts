@@ -3,6 +3,7 @@ import { describe } from '../../gate/describe.ts';
 import type { Services } from '../../gate/endpoint.ts';
 import { refuseSubscription } from '../../gate/follow.ts';
 import type { Channel, Client, GateRequest, Reply } from '../../gate/request.ts';
+import { leave } from '../../gate/session-events.ts';
 import { ANONYMOUS } from '../../identity/types.ts';
 import { isObject, type JsonObject } from '../../mcp/json.ts';
 import { ErrorCode, LEGACY_VERSIONS, LOG_LEVELS, type LogLevel, rpcError } from '../../mcp/protocol.ts';
@@ -150,11 +151,15 @@ export function createLegacyAdapter(services: Services): LegacyAdapter {
         responder.headers.allow = 'POST';
         return responder.end(405);
       }
-      const { id } = await sessionOf(exchange);
-      if (httpMethod === 'GET') return openStream(exchange, id);
-      await sessions.close(id);
-      await bus.emit(sessionChanged(id), null);
+      const session = await sessionOf(exchange);
+      if (httpMethod === 'GET') return openStream(exchange, session.id);
+      await sessions.close(session.id);
+      await bus.emit(sessionChanged(session.id), null);
       responder.end(200);
+      await leave(
+        exchange.route.endpoint,
+        requestOf(exchange, { ...session, conversation: undefined }, STANDING, NO_CHANNEL),
+      );
     },
   };
 }

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Topic } from '../../gate/bus.ts';
-import { changeRoots } from '../../gate/follow.ts';
 import { canAnswer } from '../../gate/relayed.ts';
 import type { GateRequest } from '../../gate/request.ts';
+import { changeRoots } from '../../gate/session-events.ts';
 import { LIST_KINDS } from '../../mcp/protocol.ts';
 import type { Exchange } from '../exchange.ts';
 import { openStandingStream } from '../standing-stream.ts';

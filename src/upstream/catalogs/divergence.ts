@@ -8,7 +8,7 @@ interface Options extends Pick<FeedOptions, 'freshMs'> {
   /** The feed that serves such a sender otherwise. */
   commonFeed(sender: Sender): Feed;
   intern(reading: Reading): Reading;
-  announce(before: Snapshot | undefined, after: Snapshot | undefined): void;
+  announce(before: Snapshot | undefined, after: Snapshot | undefined, claimed?: Feed['claimed']): void;
 }
 
 export interface Divergence {
@@ -28,8 +28,8 @@ export function createDivergence({ commonFeed, intern, announce, freshMs }: Opti
     const feed = new Feed(link.sender, {
       freshMs,
       read: ({ snapshot }) => readLists(connection, link.sender, snapshot?.catalog).then(intern),
-      onRead({ snapshot, error }, before) {
-        announce(before, snapshot);
+      onRead({ snapshot, error, claimed }, before) {
+        announce(before, snapshot, claimed);
         if (error instanceof Fault && error.gone) drop(connection, feed);
         // The change may just as well be everybody's.
         else if (before && snapshot !== before) void commonFeed(link.sender).refresh();

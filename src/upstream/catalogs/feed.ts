@@ -1,3 +1,4 @@
+import type { ListKind } from '../../mcp/protocol.ts';
 import type { Sender } from '../context.ts';
 import { backOff, within } from '../waiting.ts';
 import type { Reading, Snapshot } from './read.ts';
@@ -30,6 +31,8 @@ export class Feed {
   awaited: Promise<unknown> | undefined;
   /** Whether a request was answered without this feed's first catalog. */
   missed = false;
+  /** The lists to report as changed after the next reading, whatever it finds. */
+  readonly claimed = new Set<ListKind>();
   usedAt = Date.now();
   readonly #options: FeedOptions;
   #staleAt = 0;
@@ -84,7 +87,7 @@ export class Feed {
     if (!this.#stopped) this.#retry ??= setTimeout(() => this.refresh(), ms).unref();
   }
 
-  /** The upstream says that its lists have changed. */
+  /** The upstream says that its lists have changed. `duringCall`: a caller's request may be the cause. */
   announce(duringCall: boolean): void {
     const now = Date.now();
     if (now - this.#announcedAt > QUIET_MS) this.#falseAlarms = 0;

@@ -1,7 +1,9 @@
 import { LRUCache } from 'lru-cache';
+import { type ListKind, MODERN_VERSION } from '../../mcp/protocol.ts';
 import { gatewayAs } from '../capabilities.ts';
 import type { Connector } from '../connectors/types.ts';
 import type { Context, Sender } from '../context.ts';
+import type { Connection } from '../eras/types.ts';
 import { explain } from '../fault.ts';
 import type { Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
 import { createDivergence } from './divergence.ts';
@@ -69,12 +71,14 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     return feed;
   }
 
-  function announce(before: Snapshot | undefined, after: Snapshot | undefined): void {
-    if (before !== after) events.catalogChanged(context.name, changedLists(before, after));
+  function announce(before: Snapshot | undefined, after: Snapshot | undefined, claimed?: Set<ListKind>): void {
+    const lists = new Set([...changedLists(before, after), ...(claimed ?? [])]);
+    claimed?.clear();
+    if (lists.size > 0) events.catalogChanged(context.name, [...lists]);
   }
 
   function onRead(feed: Feed, before: Snapshot | undefined): void {
-    if (before || feed.missed) announce(before, feed.snapshot);
+    if (before || feed.missed) announce(before, feed.snapshot, feed.claimed);
     feed.missed ||= !feed.snapshot;
     if (feed !== plain) {
       if (feed.error) context.log.debug({ error: explain(feed.error) }, 'A catalog of the upstream could not be read');
@@ -136,6 +140,13 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     return undefined;
   }
 
+  /** The feeds that a change announced on this connection may concern. */
+  function feedsOf(connection: Connection, sender: Sender): Feed[] {
+    const { owner } = connection.link;
+    if (owner === 'user' || owner === 'conversation') return [divergence.follow(connection)];
+    return connector.catalogs === 'costly' ? [] : [...shelfOf(sender).values()];
+  }
+
   function catalog(caller: Caller): ReturnType<Upstream['catalog']> {
     const connection = divergence.feeds.size > 0 ? connector.peek(caller) : undefined;
     const feed = (connection && divergence.feeds.get(connection)) ?? feedOf(caller);
@@ -150,10 +161,12 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     suspect,
     catalog,
     status: (): UpstreamStatus => ({ ...health.status }),
-    listChanged(connection, sender, duringCall) {
-      const { owner } = connection.link;
-      if (owner === 'user' || owner === 'conversation') divergence.follow(connection).announce(duringCall);
-      else if (connector.catalogs !== 'costly') for (const feed of shelfOf(sender).values()) feed.announce(duringCall);
+    listChanged(connection, sender, list) {
+      const { link, server } = connection;
+      const feeds = feedsOf(connection, sender);
+      // Many 2025-era servers announce a change to each new session, so only what really differs is passed on.
+      if (server.protocolVersion === MODERN_VERSION) feeds[0]?.claimed.add(list);
+      for (const feed of feeds) feed.announce(link.hasCallers());
     },
     async close() {
       clearInterval(checker);

@@ -85,6 +85,9 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
         common.clear();
       }
     },
+    async leave(caller) {
+      if (!sharedServer(caller)) await (negotiator.isSse() ? eventStreams.drop(caller.scope) : sessions.drop(caller));
+    },
     borrow: (sender) => open(sender, 'gateway'),
     release: negotiator.end,
     async close() {

@@ -22,6 +22,8 @@ export interface Pool {
   peek(key: string): Connection | undefined;
   /** The connection under `key`, opened if need be. Makes room by closing the one that has been idle longest. */
   get(key: string, user: string, open: () => Promise<Connection>): Connection | Promise<Connection>;
+  /** Closes the connection under `key`, if it is idle. */
+  drop(key: string): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -100,6 +102,10 @@ export function createPool(caps: Caps, setting: string): Pool {
       const opening = start(key, [makeRoom(own, 'perUser'), makeRoom([...entries], 'total'), sleep(waitMs)], open);
       entries.set(key, { user, usedAt: Date.now(), opening });
       return opening;
+    },
+    async drop(key) {
+      const entry = entries.get(key);
+      if (entry?.connection?.holds === 0) await retire(key, entry);
     },
     async close() {
       clearInterval(sweeper);

@@ -1,14 +1,15 @@
 import type { UpstreamConfig } from '../../config/upstream.ts';
 import { MODERN_VERSION } from '../../mcp/protocol.ts';
 import { ALL_CAPABILITIES, gatewayAs } from '../capabilities.ts';
-import type { Context } from '../context.ts';
+import { type Context, OWN_SILENCE_MS } from '../context.ts';
 import type { Connection } from '../eras/types.ts';
+import { Fault } from '../fault.ts';
 import type { Caller } from '../types.ts';
 import { createLauncher, type Launcher } from './launcher.ts';
 import { createPool, type Pool } from './pool.ts';
 import type { Connector } from './types.ts';
 
-type Isolation = Omit<Connector, 'perUser' | 'discard' | 'close'>;
+type Isolation = Omit<Connector, 'perUser' | 'discard' | 'doubt' | 'leave' | 'close'>;
 
 /** A `command` upstream: which process serves whom. */
 export function processConnector(config: UpstreamConfig, folder: string, context: Context): Connector {
@@ -19,6 +20,12 @@ export function processConnector(config: UpstreamConfig, folder: string, context
     ...(isolation === 'shared' ? shared(launcher, pool) : isolated(launcher, pool, isolation, context)),
     perUser: false,
     discard: ({ link }) => void link.close(),
+    async doubt({ link, request }, sender) {
+      // Any answer will do, also that the method is unknown.
+      const reply = await request({ method: 'ping', params: {} }, { sender, silenceMs: OWN_SILENCE_MS }).reply;
+      if (reply instanceof Fault) await link.close();
+    },
+    leave: ({ scope }) => pool.drop(scope),
     close: async () => void (await Promise.all([pool.close(), launcher.close()])),
   };
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { digest, load, update } from '../../store/records.ts';
+import { digest, load, take, update } from '../../store/records.ts';
 import type { Key, Store } from '../../store/store.ts';
 import type { Connection, Server } from '../eras/types.ts';
 import type { Caller } from '../types.ts';
@@ -25,7 +25,7 @@ interface SessionOptions {
   /** A handshake. If it brings no Streamable HTTP session, the connection is used as it is and nothing is stored. */
   open(caller: Caller): Promise<Connection>;
   resume(server: Server, id: string, caller: Caller): Connection;
-  /** Ends a session that lost the race to be stored. */
+  /** Tells the server that the session is over. */
   end(connection: Connection): Promise<void>;
 }
 
@@ -33,6 +33,8 @@ export interface Sessions {
   get(caller: Caller): Connection | Promise<Connection>;
   peek(caller: Caller): Connection | undefined;
   lose(connection: Connection, caller: Caller): void;
+  /** Ends the conversation's session, unless it is in use here. */
+  drop(caller: Caller): Promise<void>;
   close(): void;
 }
 
@@ -44,13 +46,14 @@ const RENEWAL = 0.1;
 /** One upstream session for each conversation, kept in the store so that all replicas use the same. */
 export function createSessions({ store, upstream, open, resume, end }: SessionOptions): Sessions {
   const name = digest(...upstream);
+  const keyOf = ({ scope }: Caller): Key => ({ partition: `upstream/${scope}`, name });
   const finding = new Map<string, Promise<Connection>>();
   const cache = new LRUCache<string, Entry>({ max: CACHED_SESSIONS, noDisposeOnSet: true, dispose: retire });
 
   const share = createPeers(store, `upstream/${name}`, (scope) => cache.peek(scope)?.connection);
 
   async function find(caller: Caller): Promise<Connection> {
-    const key: Key = { partition: `upstream/${caller.scope}`, name };
+    const key = keyOf(caller);
     const cached = cache.peek(caller.scope);
     const lostId = cached?.lost ? cached.connection.id : undefined;
     const usable = (record: SessionRecord | undefined): SessionRecord | undefined =>
@@ -103,6 +106,12 @@ export function createSessions({ store, upstream, open, resume, end }: SessionOp
     lose(connection, { scope }) {
       const cached = cache.peek(scope);
       if (cached?.connection === connection) cached.lost = true;
+    },
+    async drop(caller) {
+      if (cache.peek(caller.scope)?.connection.link.hasCallers()) return;
+      cache.delete(caller.scope);
+      const record = await take<SessionRecord>(store, keyOf(caller));
+      if (record) await end(resume(record.server, record.id, caller));
     },
     close: () => cache.clear(),
   };

@@ -1,9 +1,9 @@
 import type { Sender } from '../context.ts';
 import type { Connection } from '../eras/types.ts';
-import type { Caller } from '../types.ts';
+import type { Caller, Upstream } from '../types.ts';
 
 /** Decides which connection serves whom, and opens it. Its promises reject if the upstream cannot be used. */
-export interface Connector {
+export interface Connector extends Pick<Upstream, 'leave'> {
   /** Whether users have credentials of their own, and so catalogs of their own. */
   perUser: boolean;
   /** `single`: there is one catalog for all kinds of client. `costly`: each reading of one starts a process. */
@@ -16,6 +16,8 @@ export interface Connector {
   peek(caller: Caller): Connection | undefined;
   /** The upstream no longer knows this connection. */
   discard(connection: Connection, caller: Caller): void;
+  /** A request on this connection met with silence, which may mean that a process has hung. */
+  doubt?(connection: Connection, caller: Caller): Promise<void>;
   /** A connection for reading a catalog, until `release`. */
   borrow(sender: Sender): Promise<Connection>;
   release(connection: Connection): Promise<void>;

@@ -52,6 +52,6 @@ const serverOf = ({ capabilities, instructions }: JsonObject, protocolVersion: s
 export function connectionOver(link: Link, server: Server, id?: string): Connection {
   const dialect = server.protocolVersion === MODERN_VERSION ? modernDialect : legacyDialect;
   const connection: Connection = { ...dialect(link, server), link, server, id, holds: 0 };
-  link.onListChanged = (sender) => link.context.listChanged(connection, sender, link.hasCallers());
+  link.onListChanged = (sender, list) => link.context.listChanged(connection, sender, list);
   return connection;
 }

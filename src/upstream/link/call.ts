@@ -85,10 +85,10 @@ export class Call {
   }
 
   /** Stops waiting, and tells the upstream to stop. */
-  cancel(message = 'The request was cancelled'): void {
+  cancel(message = 'The request was cancelled', silent = false): void {
     if (!this.#resolve) return;
     const sent = this.delivery?.abort() ?? false;
-    this.#settle(new Fault(sent ? 'unknown' : 'not_sent', message), sent);
+    this.#settle(new Fault(sent ? 'unknown' : 'not_sent', message, { silent }), sent);
   }
 
   #settle(reply: Reply, abandoned: boolean): void {
@@ -102,7 +102,7 @@ export class Call {
 function onSilence(call: Call): void {
   const { silenceMs, relay } = call.options;
   const limit = relay ? ' (its timeout, or limits.upstreamSilence)' : '';
-  if (call.waits === 0) call.cancel(`The upstream was silent for ${silenceMs / 1000} s${limit}`);
+  if (call.waits === 0) call.cancel(`The upstream was silent for ${silenceMs / 1000} s${limit}`, true);
 }
 
 function readAnswer({ result, error }: JsonObject): Reply {

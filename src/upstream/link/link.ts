@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { isObject, type JsonObject } from '../../mcp/json.ts';
-import type { Message } from '../../mcp/protocol.ts';
+import type { ListKind, Message } from '../../mcp/protocol.ts';
 import { type Context, OWN_SILENCE_MS, type Sender } from '../context.ts';
 import { Fault } from '../fault.ts';
 import type { OpenTransport, Transport } from '../transports/types.ts';
@@ -38,7 +38,7 @@ export class Link {
   roots: JsonObject | undefined;
   /** Sees each message of the common stream first, and says whether it has taken care of it. */
   divert: ((message: JsonObject) => boolean) | undefined;
-  onListChanged: ((sender: Sender) => void) | undefined;
+  onListChanged: ((sender: Sender, list: ListKind) => void) | undefined;
   onUpdated: ((notification: Message) => void) | undefined;
   onEnded: (() => void) | undefined;
   #undelivered = 0;

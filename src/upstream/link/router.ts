@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from '../../mcp/json.ts';
-import { type Answer, ErrorCode, type Message, Meta, rpcError } from '../../mcp/protocol.ts';
+import { type Answer, ErrorCode, type ListKind, type Message, Meta, rpcError } from '../../mcp/protocol.ts';
 
 import type { Pause } from '../transports/types.ts';
 import type { Call } from './call.ts';
@@ -43,7 +43,7 @@ function notification(link: Link, message: Message, own: Call | undefined): Paus
     case 'notifications/tools/list_changed':
     case 'notifications/prompts/list_changed':
     case 'notifications/resources/list_changed':
-      link.onListChanged?.(own?.options.sender ?? link.sender);
+      link.onListChanged?.(own?.options.sender ?? link.sender, method.split('/')[1] as ListKind);
       return;
     case 'notifications/resources/updated':
       link.onUpdated?.(message);

@@ -18,6 +18,10 @@ const tools = {
   place: () => ({ env: process.env, cwd: process.cwd() }),
   big: ({ length }) => 'x'.repeat(length),
   ask: ({ method }) => ask(method),
+  wedge: () =>
+    new Promise(() => {
+      wedged = true;
+    }),
   crash: () => process.exit(3),
   hang: (_args, { progressToken }) =>
     new Promise(() => write({ method: 'notifications/progress', params: { progressToken } })),
