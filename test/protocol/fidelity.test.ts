@@ -122,13 +122,14 @@ describe.each(ERAS)('for a client of %s', (era) => {
     const { client, gateway } = await setUp({ slow: (_args, seen) => void calls.push(seen) });
     const stream = begin(gateway.url, client.compose('tools/call', { name: 'slow', _meta: { progressToken: 'mine' } }));
     await expect.poll(() => calls.length).toBe(1);
-    const [{ response, params }] = calls;
+    const [{ id, response, params }] = calls;
     const { progressToken } = params._meta;
     response.writeHead(200, STREAM);
     for (const progress of [1, 2, 3]) {
       response.write(event({ method: 'notifications/progress', params: { progressToken, progress } }));
       await expect.poll(() => stream.messages().at(-1)?.params).toEqual({ progressToken: 'mine', progress });
     }
+    response.end(event({ id, result: said('done') }));
   });
 
   test('comments hold a silent call open until it completes', async () => {
