@@ -5,7 +5,7 @@ import type { ConfigSource } from './config/config-file.ts';
 import { type Deployment, type Loaded, loadDeployment } from './config/load.ts';
 import { type Runtime, startRuntime } from './runtime/runtime.ts';
 import { createAdminApp } from './server/admin/app.ts';
-import { createPublicApp, type PublicApp } from './server/public-app.ts';
+import { createPublicSide, type PublicApp, type PublicSide } from './server/public-app.ts';
 import { createTraffic, type Traffic } from './server/traffic.ts';
 import { formatProblem } from './yaml/problem.ts';
 
@@ -46,17 +46,18 @@ export async function assemble(
   source: ConfigSource,
   loaded: GoodLoad,
   publicUrl: string,
-): Promise<{ gateway: Gateway; runtime: Runtime; traffic: Traffic }> {
+): Promise<{ gateway: Gateway; runtime: Runtime; traffic: Traffic; listener: PublicSide['listener'] }> {
   const runtime = await startRuntime(source, loaded, publicUrl);
   const traffic = createTraffic(runtime.services.limits);
+  const { app, listener } = createPublicSide(runtime, traffic);
   let closed: Promise<void> | undefined;
   const gateway: Gateway = {
-    app: createPublicApp(runtime, traffic),
+    app,
     admin: createAdminApp(runtime, traffic),
     reload: runtime.reload,
     close: () => (closed ??= drain(runtime, traffic)),
   };
-  return { gateway, runtime, traffic };
+  return { gateway, runtime, traffic, listener };
 }
 
 async function drain(runtime: Runtime, traffic: Traffic): Promise<void> {
@@ -74,7 +75,7 @@ async function drain(runtime: Runtime, traffic: Traffic): Promise<void> {
   traffic.draining = true;
   if (!(await isIdleWithin(limits.shutdown))) {
     telemetry.log.warn({ calls: running.size }, 'calls were still in flight after limits.shutdown');
-    for (const call of running) call.abandon?.();
+    for (const call of running.all()) call.abandon?.();
     await isIdleWithin(SETTLE_MS);
   }
   traffic.stop();

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getRequestListener } from '@hono/node-server';
@@ -36,7 +36,7 @@ export async function serveGateway(source: ConfigSource): Promise<RunningGateway
     const assembled = Promise.all([url, adminUrl]).then(([own]) => assemble(source, loaded, config.publicUrl ?? own));
     answerWith(
       publicServer,
-      assembled.then(({ gateway }) => getRequestListener(gateway.app.fetch)),
+      assembled.then(({ listener }) => listener()),
     );
     answerWith(
       adminServer,
@@ -66,8 +66,8 @@ async function listen(server: Server, { host, port }: Config['listen']): Promise
   return originOf({ host, port: (server.address() as AddressInfo).port });
 }
 
-function answerWith(server: Server, ready: Promise<ReturnType<typeof getRequestListener>>): void {
-  let listener: Awaited<typeof ready> | undefined;
+function answerWith(server: Server, ready: Promise<RequestListener>): void {
+  let listener: RequestListener | undefined;
   const settled = ready.then(
     (made) => {
       listener = made;

@@ -12,8 +12,6 @@ type Listener<Event> = (event: Event) => unknown;
 export interface Bus {
   /** Listens until the returned function is called. */
   on<Event>(topic: Topic<Event>, listener: Listener<Event>): () => void;
-  /** How many listen in this replica. */
-  count(topic: string): number;
   /** Resolves once this replica's listeners are done. Never rejects. */
   emitHere<Event>(topic: Topic<Event>, event: Event): Promise<void>;
   /** Reaches the other replicas too, if the store is up. Never rejects. */
@@ -39,7 +37,6 @@ export async function createBus(store: Store, log: Logger): Promise<Bus> {
         if (listeners.delete(listener) && listeners.size === 0) topics.delete(topic);
       };
     },
-    count: (topic) => topics.get(topic)?.size ?? 0,
     emitHere,
     async emit(topic, event) {
       await Promise.all([emitHere(topic, event), store.publish(CHANNEL, stringifyJson([topic, event])).catch(report)]);

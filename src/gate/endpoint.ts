@@ -1,3 +1,4 @@
+import type { Roster } from '../common/roster.ts';
 import type { Limits } from '../config/limits.ts';
 import type { Lock } from '../config/lock.ts';
 import type { Policy } from '../policy/index.ts';
@@ -10,8 +11,8 @@ import type { CheckConsent } from './consents/types.ts';
 import type { FactCache } from './facts.ts';
 import type { StaleLists } from './list/stale-lists.ts';
 import type { Quota } from './quota.ts';
+import type { Turns } from './turns.ts';
 import type { ViewCache } from './view/views.ts';
-import type { Turns } from './waiting.ts';
 
 /** What all endpoints share. It outlives reloads. */
 export interface Services {
@@ -27,7 +28,7 @@ export interface Services {
   facts: FactCache;
   staleLists: StaleLists;
   /** Calls that are still being followed, whether or not their clients wait. */
-  running: Set<{ abandon?(): void }>;
+  running: Roster<{ abandon?(): void }>;
 }
 
 /** One revision of a policy, with what stands behind it. A request keeps the endpoint that it began with. */

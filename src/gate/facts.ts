@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
+import { within } from '../common/within.ts';
 import { stringifyJson } from '../mcp/json.ts';
 import type { FactReading, FactRequest, Memory, NeedsFacts, Situation } from '../policy/index.ts';
 import type { Upstream, UpstreamRequest } from '../upstream/types.ts';
 import { NO_CLIENT } from './relayed.ts';
 import { routeResource, routeTool } from './view/routes.ts';
 import type { Visit } from './visit.ts';
-import { within } from './waiting.ts';
 
 const READ_TIMEOUT_MS = 10_000;
 /** How long a list or a hint waits for a fact before it goes on without the tools that need it. */

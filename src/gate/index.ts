@@ -1,3 +1,4 @@
+import { Roster } from '../common/roster.ts';
 import type { Lock } from '../config/lock.ts';
 import { ErrorCode, rpcError } from '../mcp/protocol.ts';
 import type { Policy } from '../policy/index.ts';
@@ -12,9 +13,9 @@ import { listPrompts, listResources, listTemplates, listTools } from './list/ind
 import { createStaleLists } from './list/stale-lists.ts';
 import { createQuota } from './quota.ts';
 import type { GateRequest, Reply } from './request.ts';
+import { createTurns } from './turns.ts';
 import { createViewCache } from './view/views.ts';
 import { type Visit, visiting } from './visit.ts';
-import { createTurns } from './waiting.ts';
 
 type Handler = (visit: Visit) => Promise<Reply>;
 
@@ -45,7 +46,7 @@ export const createServices = (
   parked: createQuota('limits.requests', given.limits.requests),
   facts: createFactCache(),
   staleLists: createStaleLists(given.telemetry.log),
-  running: new Set(),
+  running: new Roster(),
 });
 
 export const createEndpoint = (services: Services, policy: Policy, upstreams: Upstream[], lock?: Lock): Endpoint => ({

@@ -1,3 +1,4 @@
+import { within } from '../common/within.ts';
 import type { ConfigSource } from '../config/config-file.ts';
 import type { Deployment, Loaded } from '../config/load.ts';
 import type { UpstreamConfig } from '../config/upstream.ts';
@@ -7,7 +8,6 @@ import { CATALOG_CHANGED, RELOADED, upstreamSaid } from '../gate/changes.ts';
 import { type Consents, createConsents } from '../gate/consents/index.ts';
 import type { Services } from '../gate/endpoint.ts';
 import { createServices } from '../gate/index.ts';
-import { within } from '../gate/waiting.ts';
 import { openStore } from '../store/open.ts';
 import { createTelemetry } from '../telemetry/index.ts';
 import { createSigner, type Signer } from '../upstream/credentials/signer.ts';

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { ExactNumber, isObject, type JsonObject, JsonTooDeep, parseJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type RequestId, type RpcError } from '../mcp/protocol.ts';
 import { malformed, Rejected } from './exchange.ts';
@@ -24,6 +25,7 @@ export type ClientMessage =
 /** Throws `Rejected`. A body that is too large is refused as soon as that shows. */
 export function readBody(
   request: IncomingMessage,
+  body: Readable,
   limit: number,
   tooLarge = (): Rejected => new Rejected(413, 'size', `The body is larger than ${limit} bytes (limits.requestBody)`),
 ): Promise<Buffer> {
@@ -31,18 +33,18 @@ export function readBody(
     throw new Rejected(415, 'malformed', 'Content-Type must be application/json');
   }
   if (Number(request.headers['content-length']) > limit) throw tooLarge();
-  if (request.destroyed) throw malformed(INCOMPLETE);
+  if (body.destroyed) throw malformed(INCOMPLETE);
 
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    request.on('data', (chunk: Buffer) => {
+    body.on('data', (chunk: Buffer) => {
       size += chunk.length;
       if (size <= limit) chunks.push(chunk);
       else if (chunks.splice(0).length > 0 || size === chunk.length) reject(tooLarge());
     });
-    request.on('end', () => resolve(Buffer.concat(chunks)));
-    request.on('error', () => reject(malformed(INCOMPLETE)));
+    body.on('end', () => resolve(Buffer.concat(chunks)));
+    body.on('error', () => reject(malformed(INCOMPLETE)));
   });
 }
 

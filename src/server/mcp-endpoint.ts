@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Readable } from 'node:stream';
 import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
 import { ErrorCode, type RequestId, rpcError } from '../mcp/protocol.ts';
 import type { Route } from '../runtime/routes.ts';
@@ -15,7 +16,12 @@ import type { Traffic } from './traffic.ts';
 /** What a caller at the cap may still send: an answer or a cancellation, which lets an open request end. */
 const RELIEF_BYTES = 64 * 1024;
 
-export type McpEndpoint = (route: Route, request: IncomingMessage, response: ServerResponse) => Promise<void>;
+export type McpEndpoint = (
+  route: Route,
+  request: IncomingMessage,
+  response: ServerResponse,
+  body: Readable,
+) => Promise<void>;
 
 /** Admits a request to an MCP endpoint, and hands it to the adapter of its era. The result never rejects. */
 export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoint {
@@ -36,7 +42,7 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
     }
   }
 
-  return async (route, request, response) => {
+  return async (route, request, response, body) => {
     const { headers, method } = request;
     const responder = traffic.respondTo(request, response);
     let id: RequestId | null = null;
@@ -57,10 +63,10 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       const exchange: Exchange = { runtime, traffic, route, identity, headers, responder };
       if (method !== 'POST') return await legacy.serveBodiless(exchange, method);
 
-      const body = full
-        ? readBody(request, Math.min(limits.requestBody, RELIEF_BYTES), () => overloaded(full))
-        : readBody(request, limits.requestBody);
-      const message = parseMessage(await body, limits.jsonDepth);
+      const bytes = full
+        ? readBody(request, body, Math.min(limits.requestBody, RELIEF_BYTES), () => overloaded(full))
+        : readBody(request, body, limits.requestBody);
+      const message = parseMessage(await bytes, limits.jsonDepth);
       if (message.kind === 'request') {
         id = message.id;
         if (full) throw overloaded(full);

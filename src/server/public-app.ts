@@ -1,6 +1,8 @@
-import type { HttpBindings } from '@hono/node-server';
+import type { RequestListener } from 'node:http';
+import { Readable } from 'node:stream';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import { Hono } from 'hono';
+import { Hono, type HonoRequest } from 'hono';
 import { cors } from 'hono/cors';
 import type { Route } from '../runtime/routes.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -12,10 +14,14 @@ const RESOURCE_METADATA = '/.well-known/oauth-protected-resource';
 
 export type PublicApp = Hono<{ Bindings: HttpBindings }>;
 
-/** The MCP endpoints, OAuth discovery and the approval pages. Other paths are left to an app that mounts this one. */
-export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
-  const app: PublicApp = new Hono();
-  const { store, telemetry } = runtime.services;
+export interface PublicSide {
+  /** The MCP endpoints, OAuth discovery and the approval pages. Other paths are left to an app that mounts this one. */
+  app: PublicApp;
+  /** The same for a server of its own, where MCP requests need not pass through Hono. */
+  listener(): RequestListener;
+}
+
+export function createPublicSide(runtime: Runtime, traffic: Traffic): PublicSide {
   const serveMcp = createMcpEndpoint(runtime, traffic);
 
   // Behind a proxy, or mounted under a prefix, paths may or may not arrive with the one in `publicUrl`.
@@ -27,6 +33,35 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
     );
   }
 
+  const app: PublicApp = new Hono();
+  const pages = createPages(runtime, routeFor);
+  for (const prefix of new Set(['', base])) app.route(prefix, pages);
+
+  // Endpoints come and go with reloads, so they are looked up rather than routed.
+  app.all('*', async (c, next) => {
+    const route = routeFor(c.req.path);
+    if (!route) return next();
+    if (!c.env?.incoming) throw new Error("Toolgate's MCP endpoints must be served by @hono/node-server");
+    await serveMcp(route, c.env.incoming, c.env.outgoing, await bodyOf(c.req));
+    return RESPONSE_ALREADY_SENT;
+  });
+
+  function listener(): RequestListener {
+    const throughHono = getRequestListener(app.fetch);
+    return (request, response) => {
+      const route = routeFor(request.url ?? '');
+      void (route ? serveMcp(route, request, response, request) : throughHono(request, response));
+    };
+  }
+  return { app, listener };
+}
+
+/** Middleware of an app that mounts this one may have read the body, or begun to. */
+const bodyOf = async (request: HonoRequest): Promise<Readable> =>
+  Readable.from(request.raw.bodyUsed ? Buffer.from(await request.arrayBuffer()) : (request.raw.body ?? []));
+
+function createPages(runtime: Runtime, routeFor: (path: string) => Route | undefined): Hono {
+  const { store, telemetry } = runtime.services;
   const pages = new Hono();
   pages.use('/.well-known/*', cors());
   pages.get(`${RESOURCE_METADATA}/*`, (c) => {
@@ -53,15 +88,5 @@ export function createPublicApp(runtime: Runtime, traffic: Traffic): PublicApp {
       authenticator: () => runtime.routing.authenticator,
     }),
   );
-
-  for (const prefix of new Set(['', base])) app.route(prefix, pages);
-
-  // Endpoints come and go with reloads, so they are looked up rather than routed.
-  app.all('*', async (c, next) => {
-    const route = routeFor(c.req.path);
-    if (!route) return next();
-    await serveMcp(route, c.env.incoming, c.env.outgoing);
-    return RESPONSE_ALREADY_SENT;
-  });
-  return app;
+  return pages;
 }

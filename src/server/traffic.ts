@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Roster } from '../common/roster.ts';
 import type { Limits } from '../config/limits.ts';
 import { createQuota, type Quota } from '../gate/quota.ts';
 import { Responder } from './responder.ts';
@@ -19,9 +20,9 @@ export interface Traffic {
 }
 
 export function createTraffic(limits: Limits): Traffic {
-  const open = new Set<Responder>();
+  const open = new Roster<Responder>();
   const beat = setInterval(() => {
-    for (const responder of open) responder.beat();
+    for (const responder of open.all()) responder.beat();
   }, limits.keepAlive / 2).unref();
 
   const traffic: Traffic = {
@@ -32,8 +33,7 @@ export function createTraffic(limits: Limits): Traffic {
     respondTo(request, response) {
       const responder = new Responder(request, response, limits.keepAlive * STALLED_PERIODS);
       if (traffic.draining) responder.headers.connection = 'close';
-      open.add(responder);
-      responder.whenClosed(() => open.delete(responder));
+      responder.whenClosed(open.add(responder));
       return responder;
     },
     stop: () => clearInterval(beat),

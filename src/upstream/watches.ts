@@ -1,10 +1,11 @@
+import { within } from '../common/within.ts';
 import { isObject } from '../mcp/json.ts';
 import { type Message, Meta } from '../mcp/protocol.ts';
+import { backOff, STEADY_MS } from './back-off.ts';
 import type { Connector } from './connectors/types.ts';
 import type { Connection, Unfollow } from './eras/types.ts';
 import { Fault } from './fault.ts';
 import type { Caller, Upstream } from './types.ts';
-import { backOff, STEADY_MS, within } from './waiting.ts';
 
 interface Watcher {
   update(notification: Message): void;

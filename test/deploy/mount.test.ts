@@ -3,6 +3,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { serve } from '@hono/node-server';
 import { Hono } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { secureHeaders } from 'hono/secure-headers';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { openDevKey } from '../../src/identity/dev-token.ts';
 import { createGateway } from '../../src/index.ts';
@@ -11,7 +13,14 @@ import { LEDGER_POLICY, startLedger } from './support/ledger.ts';
 import { atEnd, statusOf, tempFolder } from './support/processes.ts';
 import { connect } from './support/replica.ts';
 
-describe.for(['', '/tools'])("createGateway in a team's own Hono app, at '%s'", (prefix) => {
+const readsBody = (context, next) => context.req.text().then(next);
+
+describe.for([
+  ['at its root', '', secureHeaders()],
+  ['under a prefix', '/tools', secureHeaders()],
+  ['behind a body limit', '', bodyLimit({ maxSize: 2 ** 20 })],
+  ['behind middleware that reads the body', '', readsBody],
+] as const)("createGateway in a team's own Hono app, %s", ([, prefix, middleware]) => {
   const seen: string[] = [];
   let ledger: Awaited<ReturnType<typeof startLedger>>;
   let origin: string;
@@ -42,6 +51,7 @@ describe.for(['', '/tools'])("createGateway in a team's own Hono app, at '%s'", 
         seen.push(context.req.path);
         return next();
       })
+      .use(middleware)
       .route(prefix || '/', gateway.app)
       .route('/ops', gateway.admin)
       .get('/hello', (context) => context.text('hello'));

@@ -23,7 +23,7 @@ const BAD_ROUND = rpcError(
 export async function run(call: Call): Promise<Reply> {
   const { endpoint, request, place } = call.visit;
   const { turns, rounds, limits, running } = endpoint.services;
-  running.add(call);
+  const leave = running.add(call);
   try {
     const problem = malformed(request.params);
     if (problem) return rpcError(ErrorCode.invalidParams, problem);
@@ -45,7 +45,7 @@ export async function run(call: Call): Promise<Reply> {
   } catch (error) {
     return await tellRefusal(call, refusalFor(error));
   } finally {
-    running.delete(call);
+    leave();
   }
 }
 

@@ -1,6 +1,6 @@
+import { within } from '../../common/within.ts';
 import type { Caller, Catalog } from '../../upstream/types.ts';
 import type { Endpoint } from '../endpoint.ts';
-import { within } from '../waiting.ts';
 import { buildOffer, type Offer } from './offer.ts';
 import { buildView, type View } from './view.ts';
 

@@ -11,7 +11,8 @@ import type { ClientMessage, ClientRequest } from '../body.ts';
 import { type Exchange, malformed, Rejected, SERVER_INFO, sendReply } from '../exchange.ts';
 import { checkRoutingHeaders } from '../mirrors.ts';
 import { checkSubscriptionCount } from '../standing-stream.ts';
-import { answered, cancelled, LegacyChannel } from './channel.ts';
+import { createCancellations } from './cancellations.ts';
+import { answered, LegacyChannel } from './channel.ts';
 import { handleInRounds } from './rounds.ts';
 import { openSessionStream, rootsChanged, sessionChanged } from './session-stream.ts';
 import { createSessions, type SessionRecord } from './sessions.ts';
@@ -34,6 +35,8 @@ export interface LegacyAdapter {
 export function createLegacyAdapter(services: Services): LegacyAdapter {
   const { bus } = services;
   const sessions = createSessions(services.store, services.limits.sessions);
+
+  const cancellations = createCancellations(bus);
 
   async function change(id: string, changes: (session: SessionRecord) => Partial<SessionRecord>): Promise<void> {
     await sessions.change(id, changes);
@@ -112,7 +115,7 @@ export function createLegacyAdapter(services: Services): LegacyAdapter {
 
   async function hear({ id }: SessionRecord, message: Exclude<ClientMessage, ClientRequest>): Promise<void> {
     if (message.kind === 'response') return bus.emit(answered(id, message.id), message.answer);
-    if (message.method === 'notifications/cancelled') return bus.emit(cancelled(id, message.params.requestId), null);
+    if (message.method === 'notifications/cancelled') return cancellations.cancel(id, message.params.requestId);
     if (message.method === 'notifications/roots/list_changed') return bus.emit(rootsChanged(id), null);
   }
 
@@ -136,9 +139,11 @@ export function createLegacyAdapter(services: Services): LegacyAdapter {
         return responder.end(202);
       }
 
-      const channel = new LegacyChannel(services, responder, session.id, message.id);
+      const channel = new LegacyChannel(services, responder, session.id);
+      const done = cancellations.allow(channel, message.id);
       const request = requestOf(exchange, session, message, channel);
-      const replied = await reply(exchange, session.id, request).finally(channel.close);
+      const replied = await reply(exchange, session.id, request).finally(done);
+      channel.giveUpQuestions();
       if (!channel.cancelled) return sendReply(exchange, message.id, request, replyForLegacy(message.method, replied));
       // A cancelled request gets no answer.
       if (responder.streams) responder.open();

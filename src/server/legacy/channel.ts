@@ -3,46 +3,29 @@ import type { Topic } from '../../gate/bus.ts';
 import type { Services } from '../../gate/endpoint.ts';
 import type { Channel } from '../../gate/request.ts';
 import { stringifyJson } from '../../mcp/json.ts';
-import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../../mcp/protocol.ts';
+import { type Answer, ErrorCode, type Message, rpcError } from '../../mcp/protocol.ts';
 import type { Responder } from '../responder.ts';
 import { requestForLegacy } from './translate.ts';
 
 const UNANSWERED = rpcError(ErrorCode.internal, 'The client did not answer');
 
-// Answers and cancellations come in requests of their own, which any replica may get.
+// Answers come in requests of their own, which any replica may get.
 export const answered = (session: string, id: unknown): Topic<Answer> => `answer:${session}:${stringifyJson(id)}`;
-export const cancelled = (session: string, id: unknown): Topic<null> => `cancel:${session}:${stringifyJson(id)}`;
 
 /** The way back to a 2025-era client during one request: its stream out, and other requests in. */
 export class LegacyChannel implements Channel {
   cancelled = false;
   onCancel?: () => void;
-  /** Call when the request has its answer. */
-  readonly close: () => void;
+  readonly session: string;
 
   readonly #services: Services;
   readonly #responder: Responder;
-  readonly #session: string;
   #giveUps?: Set<() => void>;
 
-  constructor(services: Services, responder: Responder, session: string, id: RequestId) {
+  constructor(services: Services, responder: Responder, session: string) {
     this.#services = services;
     this.#responder = responder;
-    this.#session = session;
-
-    const { bus } = services;
-    const topic = cancelled(session, id);
-    const stopListening = bus.on(topic, () => {
-      // Two chats on one session may use the same id, and cancelling the wrong call is worse than cancelling none.
-      if (bus.count(topic) > 1) return;
-      this.cancelled = true;
-      this.giveUpQuestions();
-      this.onCancel?.();
-    });
-    this.close = () => {
-      stopListening();
-      this.giveUpQuestions();
-    };
+    this.session = session;
   }
 
   get streams(): boolean {
@@ -75,10 +58,16 @@ export class LegacyChannel implements Channel {
         finish(UNANSWERED);
       };
       const timer = setTimeout(giveUp, limits.answerWithin);
-      const stopListening = bus.on(answered(this.#session, id), finish);
+      const stopListening = bus.on(answered(this.session, id), finish);
       this.#giveUps = (this.#giveUps ?? new Set()).add(giveUp);
       void this.#responder.send({ id, ...requestForLegacy(request, id) });
     });
+  }
+
+  cancel(): void {
+    this.cancelled = true;
+    this.giveUpQuestions();
+    this.onCancel?.();
   }
 
   giveUpQuestions(): void {

@@ -35,7 +35,7 @@ export async function openSessionStream(exchange: Exchange, id: string, current:
   responder.whenClosed(bus.on(sessionChanged(id), stream.renew));
   responder.whenClosed(bus.on(streamOpened(id), (opened) => opened !== name && end()));
   await stream.renew();
-  relayRoots(exchange, id, name, current);
+  relayRoots(exchange, id, current);
   await bus.emit(streamOpened(id), name);
 }
 
@@ -43,14 +43,14 @@ export async function openSessionStream(exchange: Exchange, id: string, current:
  * A server that is told of new roots asks for them outside any call, when there is no way to the client. So they are
  * fetched first, and handed over with the news.
  */
-function relayRoots({ runtime, route, responder }: Exchange, id: string, name: string, current: Current): void {
+function relayRoots({ runtime, route, responder }: Exchange, id: string, current: Current): void {
   const { services } = runtime;
   let channel: LegacyChannel | undefined;
 
   async function relay(): Promise<void> {
     const request = (await current())?.request;
     if (!request || !canAnswer(request.client, LIST_ROOTS) || responder.ended) return;
-    channel ??= new LegacyChannel(services, responder, id, name);
+    channel ??= new LegacyChannel(services, responder, id);
     channel.giveUpQuestions();
     const answer = await channel.ask(LIST_ROOTS);
     const endpoint = runtime.routeAt(route.endpoint.policy.path)?.endpoint;
@@ -61,8 +61,5 @@ function relayRoots({ runtime, route, responder }: Exchange, id: string, name: s
     // Not awaited: the client may answer only once its notification has been accepted.
     relay().catch((error: unknown) => services.telemetry.log.warn({ err: error }, 'new roots were not passed on'));
   });
-  responder.whenClosed(() => {
-    stopListening();
-    channel?.close();
-  });
+  responder.whenClosed(stopListening);
 }

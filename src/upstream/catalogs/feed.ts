@@ -1,6 +1,7 @@
+import { within } from '../../common/within.ts';
 import type { ListKind } from '../../mcp/protocol.ts';
+import { backOff } from '../back-off.ts';
 import type { Sender } from '../context.ts';
-import { backOff, within } from '../waiting.ts';
 import type { Reading, Snapshot } from './read.ts';
 
 export interface FeedOptions {

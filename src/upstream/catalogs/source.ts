@@ -1,7 +1,8 @@
+import { within } from '../../common/within.ts';
+import { backOff, STEADY_MS } from '../back-off.ts';
 import type { Connector } from '../connectors/types.ts';
 import type { Connection, Unfollow } from '../eras/types.ts';
 import { Fault } from '../fault.ts';
-import { backOff, STEADY_MS, within } from '../waiting.ts';
 import type { Feed } from './feed.ts';
 import { type Reading, readLists } from './read.ts';
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
+import { within } from '../../common/within.ts';
 import type { UpstreamConfig } from '../../config/upstream.ts';
 import { MODERN_VERSION } from '../../mcp/protocol.ts';
 import { type Context, OWN_SILENCE_MS, type Sender } from '../context.ts';
@@ -8,7 +9,6 @@ import type { Connection, Server } from '../eras/types.ts';
 import { Fault } from '../fault.ts';
 import { Link, type Owner } from '../link/link.ts';
 import { stdioTransport } from '../transports/stdio.ts';
-import { within } from '../waiting.ts';
 
 /** How long a server may ignore `server/discover` before it is also sent `initialize`. */
 const PROBE_MS = 2000;

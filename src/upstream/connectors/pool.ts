@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { backOff, STEADY_MS } from '../back-off.ts';
 import type { Connection } from '../eras/types.ts';
 import { Fault } from '../fault.ts';
-import { backOff, STEADY_MS } from '../waiting.ts';
 
 export interface Caps {
   perUser: number;

@@ -32,6 +32,8 @@ export class Call {
   /** The caller's own. The upstream knows the call's id in its place. */
   progressToken: unknown;
   delivery: Delivery | undefined;
+  /** Takes it off its link's calls in flight. */
+  unlist: (() => void) | undefined;
   /** How many things it waits for from the client. Silence is not counted meanwhile. */
   waits = 0;
   /** Set while the client reads more slowly than the upstream writes. */
@@ -48,6 +50,10 @@ export class Call {
     this.reply = new Promise((resolve) => {
       this.#resolve = resolve;
     });
+  }
+
+  get isOpen(): boolean {
+    return this.#resolve !== undefined;
   }
 
   /** The upstream gave a sign of life. */

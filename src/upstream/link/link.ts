@@ -1,10 +1,11 @@
 import { randomInt } from 'node:crypto';
+import { Roster } from '../../common/roster.ts';
+import { within } from '../../common/within.ts';
 import { isObject, type JsonObject } from '../../mcp/json.ts';
 import type { ListKind, Message } from '../../mcp/protocol.ts';
 import { type Context, OWN_SILENCE_MS, type Sender } from '../context.ts';
 import { Fault } from '../fault.ts';
 import type { OpenTransport, Transport } from '../transports/types.ts';
-import { within } from '../waiting.ts';
 import { Call, type CallOptions } from './call.ts';
 import { route } from './router.ts';
 
@@ -25,7 +26,7 @@ export class Link {
   readonly context: Context;
   readonly owner: Owner;
   readonly transport: Transport;
-  readonly calls = new Map<number, Call>();
+  readonly calls = new Roster<Call>();
   /** Each is called once, when the common stream ends. */
   readonly followers = new Set<() => void>();
   /** Who used it last. */
@@ -72,7 +73,7 @@ export class Link {
       return call;
     }
     if (options.relay) this.sender = options.sender;
-    this.calls.set(call.id, call);
+    call.unlist = this.calls.add(call);
     call.delivery = this.transport.send(
       { jsonrpc: '2.0', id: call.id, method, params },
       options.sender,
@@ -97,7 +98,7 @@ export class Link {
   }
 
   remove(call: Call, abandoned: boolean): void {
-    this.calls.delete(call.id);
+    call.unlist?.();
     if (!abandoned) return;
     const { sender, relay } = call.options;
     if (relay) {
@@ -109,8 +110,7 @@ export class Link {
   }
 
   hasCallers(): boolean {
-    for (const call of this.calls.values()) if (call.options.relay) return true;
-    return false;
+    return this.calls.find((call) => call.options.relay !== undefined) !== undefined;
   }
 
   /** The call that a message on the common stream belongs to, if only one conversation can be meant. */
@@ -119,7 +119,7 @@ export class Link {
     if (this.owner === 'everyone' && this.transport.kind === 'http') return undefined;
     let scope = this.owner === 'everyone' ? this.#abandonedScope() : undefined;
     let found: Call | undefined;
-    for (const call of this.calls.values()) {
+    for (const call of this.calls.all()) {
       if (!call.options.relay) continue;
       scope ??= call.options.sender.scope;
       if (scope !== call.options.sender.scope) return undefined;
@@ -138,7 +138,7 @@ export class Link {
   }
 
   #failAll(fault: Fault): void {
-    for (const call of this.calls.values()) call.fail(fault);
+    for (const call of this.calls.all()) call.fail(fault);
   }
 
   #interrupt(): void {

@@ -25,8 +25,9 @@ export function route(link: Link, incoming: JsonObject, own?: Call): Pause {
 
 /** A call's own stream can speak of no other call. Some servers give a number back as text. */
 function callWith(link: Link, id: unknown, own: Call | undefined): Call | undefined {
-  const call = typeof id === 'number' || typeof id === 'string' ? link.calls.get(Number(id)) : undefined;
-  return own && call !== own ? undefined : call;
+  if (typeof id !== 'number' && typeof id !== 'string') return undefined;
+  if (own) return own.isOpen && own.id === Number(id) ? own : undefined;
+  return link.calls.find((call) => call.id === Number(id));
 }
 
 function notification(link: Link, message: Message, own: Call | undefined): Pause {
@@ -67,7 +68,7 @@ function relay(link: Link, call: Call, message: Message, own: Call | undefined):
   // One slow reader must not hold up a stream that other users share, so it loses notifications instead.
   const mayPause = own !== undefined || link.owner !== 'everyone';
   if (call.backlog && !mayPause) return;
-  const draining = link.calls.has(call.id) ? call.options.relay?.notify(message) : undefined;
+  const draining = call.isOpen ? call.options.relay?.notify(message) : undefined;
   if (!draining) return;
   call.backlog ??= call.waitFor(Promise.race([draining, call.reply])).then(() => {
     call.backlog = undefined;
@@ -85,6 +86,6 @@ function answerTo(link: Link, message: Message, call: Call | undefined): Answer 
   if (message.method === 'ping') return { result: {} };
   if (message.method === 'roots/list' && !link.context.relaysRoots) return NO_ROOTS;
   if (message.method === 'roots/list' && !call && link.roots) return { result: link.roots };
-  const relay = call && link.calls.has(call.id) && call.waits < MAX_QUESTIONS_PER_CALL && call.options.relay;
+  const relay = call?.isOpen && call.waits < MAX_QUESTIONS_PER_CALL && call.options.relay;
   return relay ? call.waitFor(relay.ask(message)) : NOBODY_TO_ASK;
 }

@@ -1,5 +1,5 @@
+import { within } from '../../common/within.ts';
 import type { Sender } from '../context.ts';
-import { within } from '../waiting.ts';
 import { type Endpoint, type Session, sessionHeaders } from './endpoint.ts';
 import type { Abort } from './http-client.ts';
 import { deliver } from './parse.ts';

@@ -1,7 +1,7 @@
+import { within } from '../../common/within.ts';
 import { stringifyJson } from '../../mcp/json.ts';
 import { OWN_SILENCE_MS, type Sender } from '../context.ts';
 import { Fault } from '../fault.ts';
-import { within } from '../waiting.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { Abort, HttpClient } from './http-client.ts';
 import { deliver } from './parse.ts';

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { within } from '../../common/within.ts';
 import { stringifyJson } from '../../mcp/json.ts';
 import type { Context } from '../context.ts';
 import { Fault, tooLarge } from '../fault.ts';
-import { within } from '../waiting.ts';
 import { readLines } from './lines.ts';
 import { deliver } from './parse.ts';
 import { guardGroup, HAS_GROUPS } from './process-groups.ts';

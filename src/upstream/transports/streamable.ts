@@ -1,8 +1,8 @@
+import { within } from '../../common/within.ts';
 import { type JsonObject, stringifyJson } from '../../mcp/json.ts';
 import { MODERN_VERSION } from '../../mcp/protocol.ts';
 import type { Sender } from '../context.ts';
 import { Fault } from '../fault.ts';
-import { within } from '../waiting.ts';
 import { createCommonStream } from './common-stream.ts';
 import { type Endpoint, type Session, sessionHeaders } from './endpoint.ts';
 import type { Abort } from './http-client.ts';

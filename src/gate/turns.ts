@@ -1,11 +1,3 @@
-/** What `work` resolves to, or `undefined` if it takes longer than `ms`. The work goes on. */
-export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), ms);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
-
 /** First come, first served, per key, within this replica. */
 export interface Turns {
   /** Runs `work` once all who came earlier are done. Resolves to `undefined` if that takes longer than `ms`. */

@@ -1,11 +1,3 @@
-/** What `promise` resolves to, or `undefined` if that takes longer than `ms`. */
-export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms, undefined);
-    promise.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
-
 /** The pause after so many failures in a row: none after the first, then a quarter of a second, doubling. */
 export const backOff = (failures: number, maxMs: number): number =>
   failures < 2 ? 0 : Math.min(250 * 2 ** (failures - 2), maxMs);
