@@ -1,11 +1,12 @@
 import type { ListKind, Message } from '../mcp/protocol.ts';
+import type { Audience } from '../upstream/types.ts';
 import type { Topic } from './bus.ts';
 import type { View } from './view/view.ts';
 
 /** For one conversation or, by its partition, for all of a user's. `told` is a session that has the news already. */
 export const stateChanged = (scopeOrPartition: string): Topic<{ told?: string }> => `state:${scopeOrPartition}`;
 export const upstreamSaid = (scope: string): Topic<Message> => `said:${scope}`;
-export const CATALOG_CHANGED: Topic<{ upstream: string; lists: ListKind[] }> = 'catalog';
+export const CATALOG_CHANGED: Topic<{ upstream: string; lists: ListKind[] } & Audience> = 'catalog';
 export const RELOADED: Topic<null> = 'reloaded';
 
 export const listChanged = (kind: ListKind): Message => ({ method: `notifications/${kind}/list_changed` });

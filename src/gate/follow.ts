@@ -1,6 +1,6 @@
 import type { ListKind, Message } from '../mcp/protocol.ts';
 import { type Decision, decide, normaliseUri, type Refusal } from '../policy/index.ts';
-import type { Upstream } from '../upstream/types.ts';
+import type { Audience, Upstream } from '../upstream/types.ts';
 import { closeRecord, noteRefusal, openRecord } from './audit.ts';
 import { CATALOG_CHANGED, listChanged, listsThatFollowState, stateChanged, upstreamSaid } from './changes.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -59,7 +59,10 @@ function listen(visit: Visit, lists: ListKind[], notify: (notification: Message)
   };
 
   const stops = [
-    bus.on(CATALOG_CHANGED, (change) => endpoint.policy.upstreams.includes(change.upstream) && tell(change.lists)),
+    bus.on(
+      CATALOG_CHANGED,
+      (change) => endpoint.policy.upstreams.includes(change.upstream) && isAmong(visit, change) && tell(change.lists),
+    ),
   ];
   if (request.session) {
     stops.push(bus.on(upstreamSaid(place.scope), (message) => wants(request.client, message) && notify(message)));
@@ -72,6 +75,12 @@ function listen(visit: Visit, lists: ListKind[], notify: (notification: Message)
   }
   return stops;
 }
+
+/** A stream that is of no one conversation may serve any of its user's. */
+const isAmong = ({ request, place }: Visit, { user, scope }: Audience): boolean =>
+  user === undefined ||
+  (user === request.identity.key &&
+    (scope === undefined || scope === place.scope || place.conversation.source === 'user'));
 
 /** A subscription is judged as a read would be, but uses up no limit and asks nobody. */
 async function routeSubscription(visit: Visit, asked: string): Promise<{ upstream: Upstream; uri: string } | Reply> {

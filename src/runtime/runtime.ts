@@ -63,7 +63,7 @@ export async function startRuntime(
   const services = createServices({ store, bus, telemetry, limits, checkConsent: consents.check });
 
   const events: UpstreamEvents = {
-    catalogChanged: (upstream, lists) => void bus.emitHere(CATALOG_CHANGED, { upstream, lists }),
+    catalogChanged: (upstream, lists, audience) => void bus.emitHere(CATALOG_CHANGED, { upstream, lists, ...audience }),
     notification: (scope, notification) => void bus.emit(upstreamSaid(scope), notification),
   };
   const connected = new Set<Upstream>();

@@ -23,6 +23,8 @@ export interface Context {
   /** How long the upstream may be silent during a caller's request. */
   silenceMs: number;
   relaysRoots: boolean;
+  /** Set once the upstream is being closed, when readings fail for that alone. */
+  closing?: boolean;
   variantOf(capabilities: JsonObject): Variant;
   notification: UpstreamEvents['notification'];
   listChanged(connection: Connection, sender: Sender, list: ListKind): void;

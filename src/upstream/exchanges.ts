@@ -51,9 +51,9 @@ export function createExchanges(connector: Connector, context: Context, onTroubl
       progress.call = connection.request(request, { sender: caller, relay, silenceMs: context.silenceMs });
       const reply = await progress.call.reply;
       if (reply instanceof Fault && reply.silent) void connector.doubt?.(connection, caller);
-      if (isOutdated(reply)) {
+      if (reply instanceof Fault && reply.gone) {
         const what = connection.id === undefined ? 'era' : 'session';
-        if (!progress.outdated?.includes(what)) progress.call = undefined;
+        if (isOutdated(reply) && !progress.outdated?.includes(what)) progress.call = undefined;
         progress.outdated = [...(progress.outdated ?? []), what];
         progress.restarted ||= what === 'session';
         connector.discard(connection, caller);

@@ -5,7 +5,7 @@ interface Particulars {
   cause?: unknown;
   /** If the upstream answered at all: the HTTP status, or 200 where the trouble lies in the message. */
   status?: number;
-  /** The upstream turned the request away because it no longer knows this session or protocol version. */
+  /** The upstream seems no longer to know this session or protocol version. With `not_sent`, that is certain. */
   gone?: boolean;
   /** The upstream's message was past a limit, so reading it again would not help. */
   pastLimit?: boolean;

@@ -42,6 +42,7 @@ export function createUpstream(name: string, config: UpstreamConfig, options: Up
   let closed: Promise<void> | undefined;
 
   async function close(): Promise<void> {
+    context.closing = true;
     await exchanges.drain();
     watches.close();
     await catalogs.close();

@@ -100,10 +100,16 @@ export interface Upstream {
   close(): Promise<void>;
 }
 
+/** Whom a change concerns: everyone, the user of this key, or one conversation of theirs. */
+export interface Audience {
+  user?: string;
+  scope?: string;
+}
+
 /** What upstreams report outside any request. */
 export interface UpstreamEvents {
   /** A catalog now differs in these lists, and `catalog` already returns the new one. */
-  catalogChanged(upstream: string, lists: ListKind[]): void;
+  catalogChanged(upstream: string, lists: ListKind[], audience: Audience): void;
   /** A notification, such as a log message, that belongs to one conversation and to no request. */
   notification(scope: string, notification: Message): void;
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { limitsSchema } from '../../src/config/limits.ts';
 import { readCatalog } from '../../src/upstream/read-catalog.ts';
@@ -169,4 +170,37 @@ test('readCatalog reads once, as a client that can do everything, and leaves no 
   await site.stop();
   await expect(readCatalog('shop', { url: site.url }, options)).rejects.toThrow(/"shop".*ECONNREFUSED/);
   await expect(readCatalog('home', { command: ['./absent'] }, options)).rejects.toThrow(/"home".*ENOENT/);
+});
+
+test.each([
+  [() => ({ tools: [tool('work')] }), ['work']],
+  [({ response }) => response.writeHead(500).end(), []],
+  [({ reply }) => reply({ error: { code: -32603, message: 'No tools' } }), []],
+])('tools that are not declared are asked for, and may fail (%#)', async (list, names) => {
+  const site = await mock({ 'tools/list': list }, { capabilities: {} });
+  const { upstream, tools, logs } = await connect({ url: site.url });
+  expect([await tools(), upstream.status().state]).toEqual([names, 'up']);
+  expect(logs.filter(({ level }) => level >= 40)).toEqual([]);
+});
+
+test('a list that is unread when the upstream closes is no cause for a warning', async () => {
+  const site = await mock({ 'prompts/list': () => undefined }, { capabilities: { tools: {}, prompts: {} } });
+  const { upstream, logs } = await connect({ url: site.url });
+  await expect.poll(() => site.got('prompts/list')).toHaveLength(1);
+  await upstream.close();
+  expect(logs.filter(({ level }) => level >= 40)).toEqual([]);
+});
+
+test('a refused token is not tried again and again, but a new one is at once', async () => {
+  const { tools, site, upstream } = await listing(
+    ({ headers, response }) =>
+      headers.authorization === 'Bearer new' ? { tools: [tool('mine')] } : response.writeHead(403).end(),
+    { credentials: 'forward' },
+  );
+  const holding = (token) => ({ ...callerOf(), identity: { ...callerOf().identity, token } });
+  await expect.poll(() => upstream.status().state).toBe('up');
+  for (let count = 0; count < 10; count++) expect(await sleep(100).then(() => tools(holding('old')))).toBeUndefined();
+  expect(site.got('tools/list').filter(({ headers }) => headers.authorization)).toHaveLength(1);
+  expect(site.got('tools/list').length).toBeLessThanOrEqual(3);
+  expect(await tools(holding('new'))).toEqual(['mine']);
 });

@@ -16,8 +16,8 @@ describe.each(['modern', 'sessions'])('a call to a %s server', (era) => {
       else response.writeHead(Number(params.name)).end('secret text');
     });
     const expected = {
-      not_sent: ['400', '401', '403', '413', '429'],
-      unknown: ['200', '202', '302', '500', '502', '503', '504', 'reset', 'cut'],
+      not_sent: ['401'],
+      unknown: ['200', '202', '302', '400', '403', '413', '429', '500', '502', '503', '504', 'reset', 'cut'],
     };
     for (const [failure, names] of Object.entries(expected)) {
       for (const name of names) {
@@ -91,7 +91,7 @@ test('a redirect is followed and remembered on the same origin, and never to ano
   expect(site.got('tools/call')[0].headers.authorization).toBe('Bearer secret');
 
   location = elsewhere.url;
-  expect(await call('work')).toMatchObject({ failure: 'not_sent' });
+  expect(await call('work')).toMatchObject({ failure: 'unknown' });
   expect(elsewhere.connections).toBe(0);
 });
 
@@ -146,4 +146,51 @@ test('a request is shaped for the era of the server', async () => {
   expect(await send({ method: 'resources/read', params: { uri: 'a://b' } }).outcome).toEqual({
     error: { code: -32602, message: 'Gone', data: { uri: 'a://b' } },
   });
+});
+
+describe.each(['modern', 'stateless'])('a %s server, which keeps no sessions,', (era) => {
+  test.each([
+    [404, 'Session not found', 'unknown', 1],
+    [405, '', 'unknown', 1],
+    [400, 'Could not initialize the payment session', 'unknown', 1],
+    [400, 'Bad Request: No valid session ID provided', 'not_sent', 2],
+    [400, 'Bad Request: Unsupported protocol version: 1', 'not_sent', 2],
+  ])(
+    'answers %i %j: the call is %s, after %i tries, and the era is found out again',
+    async (status, body, failure, tries) => {
+      const site = await mock(
+        {
+          'tools/call': ({ params, response }) =>
+            params.name === 'work' ? said('done') : response.writeHead(status).end(body),
+        },
+        { era },
+      );
+      const { call, text, tools } = await connect({ url: site.url });
+      await tools();
+      expect(await call('pay')).toMatchObject({ failure });
+      expect(site.got('tools/call')).toHaveLength(tries);
+      expect(await text('work')).toBe('done');
+      expect(site.got('server/discover').length).toBeGreaterThan(tries);
+    },
+  );
+});
+
+test.each([
+  ['hangs on', () => undefined],
+  ['gives only 202 to', ({ response }) => response.writeHead(202).end()],
+  ['gives 202 and no end to', ({ response }) => response.writeHead(202).flushHeaders()],
+])('a server that %s server/discover gets initialize', async (_how, discover) => {
+  const site = await mock({ 'server/discover': discover }, { era: 'sessions' });
+  const { tools, text } = await connect({ url: site.url });
+  expect([await tools(), await text('work')]).toEqual([['work'], 's2']);
+});
+
+test.each(['sessions', 'stateless'])('a slow 2026-07-28 server with a %s older side is recognised', async (era) => {
+  const discover = () => sleep(2500, { supportedVersions: ['2026-07-28'], capabilities: { tools: {} } });
+  const site = await mock({ 'server/discover': discover }, { era });
+  const { upstream, tools, text } = await connect({ url: site.url });
+  expect(await tools()).toEqual(['work']);
+  await expect.poll(() => upstream.status().protocolVersion, { timeout: 15_000 }).toBe('2026-07-28');
+  await text('work');
+  expect(site.got('tools/call')[0].headers['mcp-protocol-version']).toBe('2026-07-28');
 });

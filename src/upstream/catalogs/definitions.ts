@@ -58,7 +58,7 @@ function mendSchemas(tool: JsonObject): void {
 }
 
 const verdicts = new LRUCache<string, boolean>({ maxSize: 2 ** 23, sizeCalculation: (_, schema) => schema.length });
-let ajv: Ajv | undefined;
+const load = createRequire(import.meta.url);
 
 function compiles(schema: JsonObject): boolean {
   const source = stringifyJson(schema);
@@ -69,7 +69,8 @@ function compiles(schema: JsonObject): boolean {
 
 /** With the options of the official client. Ajv is loaded on first need, for a quick start. */
 function compile(source: string): boolean {
-  ajv ??= new (createRequire(import.meta.url)('ajv') as { Ajv: typeof Ajv }).Ajv({
+  // An instance keeps a part of all that it has compiled, so each schema has its own.
+  const ajv = new (load('ajv') as { Ajv: typeof Ajv }).Ajv({
     strict: false,
     validateSchema: false,
     logger: false,
@@ -81,7 +82,5 @@ function compile(source: string): boolean {
     return true;
   } catch {
     return false;
-  } finally {
-    ajv.removeSchema();
   }
 }

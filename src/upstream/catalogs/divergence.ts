@@ -1,6 +1,7 @@
 import type { Sender } from '../context.ts';
 import type { Connection } from '../eras/types.ts';
 import { Fault } from '../fault.ts';
+import type { Audience } from '../types.ts';
 import { Feed, type FeedOptions } from './feed.ts';
 import { type Reading, readLists, type Snapshot } from './read.ts';
 
@@ -8,7 +9,12 @@ interface Options extends Pick<FeedOptions, 'freshMs'> {
   /** The feed that serves such a sender otherwise. */
   commonFeed(sender: Sender): Feed;
   intern(reading: Reading): Reading;
-  announce(before: Snapshot | undefined, after: Snapshot | undefined, claimed?: Feed['claimed']): void;
+  announce(
+    audience: Audience,
+    before: Snapshot | undefined,
+    after: Snapshot | undefined,
+    claimed?: Feed['claimed'],
+  ): void;
 }
 
 export interface Divergence {
@@ -29,7 +35,7 @@ export function createDivergence({ commonFeed, intern, announce, freshMs }: Opti
       freshMs,
       read: ({ snapshot }) => readLists(connection, link.sender, snapshot?.catalog).then(intern),
       onRead({ snapshot, error, claimed }, before) {
-        announce(before, snapshot, claimed);
+        announce(audienceOf(connection), before, snapshot, claimed);
         if (error instanceof Fault && error.gone) drop(connection, feed);
         // The change may just as well be everybody's.
         else if (before && snapshot !== before) void commonFeed(link.sender).refresh();
@@ -43,7 +49,7 @@ export function createDivergence({ commonFeed, intern, announce, freshMs }: Opti
   function drop(connection: Connection, feed: Feed): void {
     feeds.delete(connection);
     void feed.stop();
-    announce(feed.snapshot, commonFeed(feed.sender).snapshot);
+    announce(audienceOf(connection), feed.snapshot, commonFeed(feed.sender).snapshot);
   }
 
   return {
@@ -57,3 +63,8 @@ export function createDivergence({ commonFeed, intern, announce, freshMs }: Opti
     },
   };
 }
+
+const audienceOf = ({ link: { owner, sender } }: Connection): Audience => ({
+  user: sender.identity?.key,
+  scope: owner === 'conversation' ? sender.scope : undefined,
+});

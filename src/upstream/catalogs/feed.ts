@@ -1,13 +1,17 @@
 import { within } from '../../common/within.ts';
+import type { Identity } from '../../identity/types.ts';
 import type { ListKind } from '../../mcp/protocol.ts';
 import { backOff } from '../back-off.ts';
 import type { Sender } from '../context.ts';
+import { Fault } from '../fault.ts';
 import type { Reading, Snapshot } from './read.ts';
 
 export interface FeedOptions {
   read(feed: Feed): Promise<Reading>;
   /** The least and the most time for which a reading counts as fresh, whatever its `ttlMs`. */
   freshMs: { min: number; max: number };
+  /** Whether credentials depend on the user, so that asking again with refused ones is of little use. */
+  perUser?: boolean;
   /** After each attempt. `feed.snapshot` and `feed.error` are up to date. */
   onRead(feed: Feed, before: Snapshot | undefined): void;
   onStop?(): Promise<void>;
@@ -16,6 +20,7 @@ export interface FeedOptions {
 const FIRST_WAIT_MS = 5000;
 const CHANGE_WAIT_MS = 1000;
 const MAX_RETRY_MS = 4000;
+const REFUSED_MS = 30_000;
 /** A failing feed is retried by itself for this long after its last use. */
 const WANTED_MS = 60_000;
 /** After so many readings in a row that found no change, nobody waits for the next, until announcements let up. */
@@ -54,6 +59,19 @@ export class Feed {
   /** Whether no reading is under way or due. */
   get settled(): boolean {
     return !this.#reading && !this.#next && !this.#retry;
+  }
+
+  /** Whether the last reading was turned away for who asked. */
+  get #refused(): boolean {
+    const { error } = this;
+    return this.#options.perUser === true && error instanceof Fault && (error.status === 401 || error.status === 403);
+  }
+
+  /** Takes the user's latest token. If the one before was refused, this one is tried at once. */
+  identify(identity: Identity | undefined): void {
+    const isNew = identity?.token !== this.sender.identity?.token;
+    this.sender.identity = identity;
+    if (isNew && this.#refused) this.start(true);
   }
 
   /** Reads for the first time. */
@@ -131,6 +149,8 @@ export class Feed {
       this.error = undefined;
       this.#failures = 0;
       this.#staleAt = Date.now() + Math.max(Math.min(reading.ttlMs, freshMs.max), freshMs.min);
+    } else if (this.#refused) {
+      this.#staleAt = Date.now() + REFUSED_MS;
     } else {
       const retryMs = backOff(++this.#failures, MAX_RETRY_MS);
       this.#staleAt = Date.now() + retryMs;

@@ -5,7 +5,7 @@ import type { Connector } from '../connectors/types.ts';
 import type { Context, Sender } from '../context.ts';
 import type { Connection } from '../eras/types.ts';
 import { explain } from '../fault.ts';
-import type { Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
+import type { Audience, Caller, Catalog, Upstream, UpstreamEvents, UpstreamStatus } from '../types.ts';
 import { createDivergence } from './divergence.ts';
 import { Feed } from './feed.ts';
 import { createHealth } from './health.ts';
@@ -65,20 +65,25 @@ export function createCatalogs(connector: Connector, context: Context, events: U
       connector.catalogs !== 'costly' && (shelf === ownShelf || users.size <= MAX_FOLLOWED_USERS);
     // The status tells of the newer side of a server that has two.
     const { read, onStop } = createSource(connector, mayKeep, sender.legacy ? undefined : health.connected);
-    const feed = new Feed(sender, { read: (self) => read(self).then(intern), freshMs, onRead, onStop });
+    const feed = new Feed(sender, { read: (self) => read(self).then(intern), freshMs, perUser, onRead, onStop });
     shelf.set(key, feed);
     feed.start(waitedFor);
     return feed;
   }
 
-  function announce(before: Snapshot | undefined, after: Snapshot | undefined, claimed?: Set<ListKind>): void {
+  function announce(
+    audience: Audience,
+    before: Snapshot | undefined,
+    after: Snapshot | undefined,
+    claimed?: Set<ListKind>,
+  ): void {
     const lists = new Set([...changedLists(before, after), ...(claimed ?? [])]);
     claimed?.clear();
-    if (lists.size > 0) events.catalogChanged(context.name, [...lists]);
+    if (lists.size > 0) events.catalogChanged(context.name, [...lists], audience);
   }
 
   function onRead(feed: Feed, before: Snapshot | undefined): void {
-    if (before || feed.missed) announce(before, feed.snapshot, feed.claimed);
+    if (before || feed.missed) announce({ user: feed.sender.identity?.key }, before, feed.snapshot, feed.claimed);
     feed.missed ||= !feed.snapshot;
     if (feed !== plain) {
       if (feed.error) context.log.debug({ error: explain(feed.error) }, 'A catalog of the upstream could not be read');
@@ -126,8 +131,7 @@ export function createCatalogs(connector: Connector, context: Context, events: U
     const identity = perUser ? sender.identity : undefined;
     const feed =
       shelf.get(key) ?? addFeed(shelf, key, { ...gatewayAs(variant.capabilities), identity, legacy }, isWorthWaiting());
-    // The user's latest token.
-    feed.sender.identity = identity;
+    feed.identify(identity);
     return feed;
   }
 

@@ -36,16 +36,20 @@ const MAX_PAGES = 10_000;
 const FIRST_LESSER_SILENCE_MS = 3000;
 const RETRY_LESSER_MS = 5000;
 
-/** Reads every page of every list on offer. Only the tools must succeed: another list that fails stays as it was. */
+/**
+ * Reads every page of every list on offer, and the tools in any case, since some servers do not declare theirs. Only
+ * declared tools must succeed: another list that fails stays as it was.
+ */
 export async function readLists(connection: Connection, sender: Sender, previous?: Catalog): Promise<Reading> {
-  const { warnOnce, limits } = connection.link.context;
+  const { context } = connection.link;
+  const { warnOnce, limits } = context;
   const { capabilities, instructions } = connection.server;
 
   let ttlMs = Number.POSITIVE_INFINITY;
 
   async function readList(list: ListName, silenceMs: number): Promise<JsonObject[]> {
     const { capability, method, field, key } = LISTS[list];
-    if (!capabilities[capability]) return [];
+    if (list !== 'tools' && !capabilities[capability]) return [];
     const entries = new Map<unknown, JsonObject>();
     const cursors = new Set<string | undefined>();
     let size = 0;
@@ -72,15 +76,19 @@ export async function readLists(connection: Connection, sender: Sender, previous
 
   const readLesser = (list: ListName): Promise<JsonObject[]> =>
     readList(list, previous ? OWN_SILENCE_MS : FIRST_LESSER_SILENCE_MS).catch((error: unknown) => {
-      warnOnce({ method: LISTS[list].method, error: explain(error) }, 'A list of the upstream could not be read');
-      ttlMs = Math.min(ttlMs, RETRY_LESSER_MS);
+      const { capability, method } = LISTS[list];
+      if (capabilities[capability] && !context.closing) {
+        warnOnce({ method, error: explain(error) }, 'A list of the upstream could not be read');
+        ttlMs = Math.min(ttlMs, RETRY_LESSER_MS);
+      }
       return previous?.[list] ?? [];
     });
 
-  const tools = await readList('tools', OWN_SILENCE_MS);
-  const [prompts, resources, templates] = await Promise.all(
-    (['prompts', 'resources', 'templates'] as const).map(readLesser),
-  );
+  const declared = capabilities.tools ? await readList('tools', OWN_SILENCE_MS) : undefined;
+  const [tools, prompts, resources, templates] = await Promise.all([
+    declared ?? readLesser('tools'),
+    ...(['prompts', 'resources', 'templates'] as const).map(readLesser),
+  ]);
   const catalog = { capabilities, instructions, tools, prompts, resources, templates } as Catalog;
 
   return { snapshot: snapshotOf(catalog), ttlMs };

@@ -54,7 +54,8 @@ export function createSource(
 
   async function readOnce(feed: Feed): Promise<Reading> {
     // Without a session or an open stream, nothing shows that it is still the same server.
-    if (held && (held.link.ended || (held.id === undefined && !following))) void release();
+    if (held && (held.link.ended || connector.isMistaken?.(held) || (held.id === undefined && !following)))
+      void release();
     const connection = held ?? (await connector.borrow(feed.sender));
     held = connection;
     const keep = !stopped && (following !== undefined || mayKeep());

@@ -89,6 +89,7 @@ export function httpConnector(url: string, credentials: Credentials, store: Stor
       if (!sharedServer(caller)) await (negotiator.isSse() ? eventStreams.drop(caller.scope) : sessions.drop(caller));
     },
     borrow: (sender) => open(sender, 'gateway'),
+    isMistaken: negotiator.isMistaken,
     release: negotiator.end,
     async close() {
       sessions.close();

@@ -8,6 +8,7 @@ import { Link, type Owner } from '../link/link.ts';
 import type { Endpoint, Session } from '../transports/endpoint.ts';
 import { openSse } from '../transports/sse.ts';
 import { endSession, streamableTransport } from '../transports/streamable.ts';
+import { createProbe } from './probe.ts';
 
 /** Statuses that say nothing of what the server speaks. */
 const INCONCLUSIVE = new Set([401, 403, 408, 429, 502, 503, 504]);
@@ -21,6 +22,8 @@ export interface Negotiator {
   resume(server: Server, sessionId: string | undefined, sender: Sender, owner: Owner): Connection;
   /** Closes a connection, and its session with it. */
   end(connection: Connection): Promise<void>;
+  /** Whether it was opened in an older era, and the server has since turned out to be merely slow. */
+  isMistaken(connection: Connection): boolean;
   /** Whether the server was last found on HTTP+SSE. */
   isSse(): boolean;
   /**
@@ -39,6 +42,8 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
   /** How the server last opened a session, if it keeps any. */
   let sessionWay: Way | undefined;
   let twoSides: boolean | undefined;
+  const probe = createProbe({ end, regret });
+  const mistaken = new WeakSet<Connection>();
 
   const silenceFor = (owner: Owner): number =>
     owner === 'gateway' ? OWN_SILENCE_MS : Math.min(OWN_SILENCE_MS, context.silenceMs);
@@ -99,6 +104,22 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
     await endSession(endpoint, { id, protocolVersion: server.protocolVersion }, link.sender);
   }
 
+  async function openOlder(sender: Sender, owner: Owner): Promise<Connection> {
+    const streamable = await tryWay(legacy, sender, owner);
+    const connection = streamable instanceof Fault ? await tryWay(sse, sender, owner) : streamable;
+    // The first refusal is the most telling: most servers refuse the other ways in any case.
+    if (connection instanceof Fault) throw streamable;
+    return connection;
+  }
+
+  /** Callers keep what they have opened. The gateway reads its catalog again, and so looks afresh. */
+  function regret(connection: Connection): void {
+    const { link } = connection;
+    sessionWay = undefined;
+    mistaken.add(connection);
+    if (link.owner === 'gateway') link.onListChanged?.(link.sender, 'tools');
+  }
+
   async function open(sender: Sender, owner: Owner): Promise<Connection> {
     // The gateway's own connections are few, and look afresh in case another server has taken this one's place.
     if (owner === 'gateway') endpoint.streams.offered = true;
@@ -108,18 +129,11 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
       if (!(connection instanceof Fault) && connection.id !== undefined) return connection;
       twoSides = undefined;
     }
-    let refusal: Fault | undefined;
-    for (const way of [modern, legacy, sse]) {
-      const connection = await tryWay(way, sender, owner);
-      if (!(connection instanceof Fault)) {
-        sessionWay = connection.id === undefined ? undefined : way;
-        twoSides = way === modern ? (twoSides ?? (await keepsSessions(sender))) : undefined;
-        return connection;
-      }
-      // The most telling: most servers refuse the other two in any case.
-      if (way === legacy) refusal = connection;
-    }
-    throw refusal;
+    const connection = await probe(tryWay(modern, sender, owner), () => openOlder(sender, owner));
+    const { id, link, server } = connection;
+    sessionWay = id === undefined ? undefined : link.transport.kind === 'sse' ? sse : legacy;
+    twoSides = server.protocolVersion === MODERN_VERSION ? (twoSides ?? (await keepsSessions(sender))) : undefined;
+    return connection;
   }
 
   return {
@@ -127,6 +141,7 @@ export function createNegotiator(endpoint: Endpoint): Negotiator {
     end,
     resume: (server, id, sender, owner) =>
       connectionOver(linkFor({ id, protocolVersion: server.protocolVersion }, sender, owner), server, id),
+    isMistaken: (connection) => mistaken.has(connection),
     isSse: () => sessionWay === sse,
     hasTwoSides: () => twoSides === true,
   };

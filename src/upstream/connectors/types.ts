@@ -20,6 +20,8 @@ export interface Connector extends Pick<Upstream, 'leave'> {
   doubt?(connection: Connection, caller: Caller): Promise<void>;
   /** A connection for reading a catalog, until `release`. */
   borrow(sender: Sender): Promise<Connection>;
+  /** Whether a borrowed connection has turned out to be of an older era than the server speaks. */
+  isMistaken?(connection: Connection): boolean;
   release(connection: Connection): Promise<void>;
   close(): Promise<void>;
 }

@@ -2,21 +2,25 @@ import { isObject, type JsonObject, parseJson } from '../../mcp/json.ts';
 import { ErrorCode } from '../../mcp/protocol.ts';
 import { Fault } from '../fault.ts';
 
-/** Statuses that servers and proxies give before a request is handled. A 502, 503 or 504 may come after. */
-const TURNED_AWAY = new Set([307, 308, 400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 429, 431]);
 /** Codes with which SDKs refuse a session or a version, rather than the request. */
 const TRANSPORT_CODES = new Set<unknown>([-32000, -32001, ErrorCode.invalidRequest, ErrorCode.unsupportedVersion]);
-/** The specification asks for 404 when a session is unknown, but many servers copy an SDK example that says 400. */
-const OUTDATED = /session|initializ|protocol.?version|-3202[02]/i;
+/** How SDKs refuse a protocol version, or ask for a session, before they look at the request. */
+const WRONG_ERA =
+  /unsupported (mcp[ -])?protocol[ -]version|"code":\s*-3202[02]\b|mcp-session-id|(no valid|missing|invalid) session id|server not initialized/i;
+/** May come from a server that has been replaced by one of another era, or from a tool that has acted. */
+const DOUBTFUL = /session|initializ|protocol.?version/i;
 
-/** What an HTTP status other than 2xx means. */
-export function statusFault(status: number, text = ''): Fault {
-  const gone = status === 404 || status === 405 || (status === 400 && OUTDATED.test(text));
+/** What an HTTP status other than 2xx means. Few prove that the upstream did not act: it may pass on another's. */
+export function statusFault(status: number, text: string, inSession: boolean): Fault {
+  // The specification asks for 404 when a session is unknown, but many servers copy an SDK example that says 400.
+  const sessionLost = inSession && (status === 404 || (status === 400 && /session/i.test(text)));
+  const outdated = sessionLost || ((status === 400 || status === 404) && WRONG_ERA.test(text));
+  const gone = outdated || status === 404 || status === 405 || (status === 400 && !inSession && DOUBTFUL.test(text));
   const message =
     status === 401 || status === 403
       ? `The upstream refused the gateway's credentials (HTTP ${status})`
       : `The upstream answered HTTP ${status}`;
-  return new Fault(TURNED_AWAY.has(status) ? 'not_sent' : 'unknown', message, { status, gone });
+  return new Fault(outdated || status === 401 ? 'not_sent' : 'unknown', message, { status, gone });
 }
 
 /** The JSON-RPC error in the body of a 400 or 404, if it answers request `id`. That is how 2026-07-28 sends some. */

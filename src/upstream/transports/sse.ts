@@ -24,7 +24,7 @@ export async function openSse({ http, context }: Endpoint, { identity }: Sender)
           if (event === 'endpoint') resolve(http.pathOf(data));
           else return inbox && deliver(data, context, inbox);
         },
-        refused: (status, text) => end(statusFault(status, text)),
+        refused: (status, text) => end(statusFault(status, text, false)),
         end,
       },
     );
@@ -47,7 +47,11 @@ const postingTo =
     const headers = { ...extraHeaders, 'content-type': 'application/json' };
     const abort = http.request(
       { method: 'POST', path, headers, body: stringifyJson(message), identity },
-      { event: () => undefined, refused: (status, text) => receiver.end(statusFault(status, text)), end: receiver.end },
+      {
+        event: () => undefined,
+        refused: (status, text) => receiver.end(statusFault(status, text, true)),
+        end: receiver.end,
+      },
     );
     return { release: () => undefined, abort };
   };

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { within } from '../../common/within.ts';
 import { stringifyJson } from '../../mcp/json.ts';
@@ -30,18 +30,16 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
   const [program = '', ...args] = command;
   const inherited = Object.fromEntries(INHERITED.map((name) => [name, process.env[name]]));
   const child = spawn(program, args, { cwd, env: { ...inherited, ...env }, detached: HAS_GROUPS, windowsHide: true });
-  const group = child.pid === undefined ? undefined : guardGroup(child.pid);
+  if (child.pid === undefined) return neverStarted(child, inbox);
+  const group = guardGroup(child.pid);
   const log = context.log.child({ child: child.pid });
   const limit = context.limits.upstreamMessage;
   let lastWords = '';
   let stderrLines = 0;
 
   const exited = new Promise<Fault>((resolve) => {
-    child.on('error', (cause) =>
-      resolve(new Fault('not_sent', "The upstream's process could not be started", { cause })),
-    );
     child.on('exit', (code, signal) => {
-      group?.terminate();
+      group.terminate();
       // Its last output may still be in the pipe, which a process that it started may hold open.
       void within(GRACE_MS, new Promise((closed) => child.on('close', closed))).then(() => {
         const cause = `${signal ?? `exit code ${code}`} ${lastWords}`.trim();
@@ -49,7 +47,7 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
       });
     });
   }).then((fault) => {
-    group?.kill();
+    group.kill();
     for (const pipe of child.stdio) pipe?.destroy();
     inbox.closed(fault);
     return true;
@@ -78,8 +76,6 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
   return {
     kind: 'stdio',
     send(message, _sender, receiver) {
-      // If it never started, `closed` tells why.
-      if (!group) return WRITTEN;
       if (child.stdin.writableLength > MAX_UNREAD_BYTES) {
         queueMicrotask(() => receiver.end(new Fault('not_sent', "The upstream's process is not reading its input")));
         return { ...WRITTEN, abort: () => false };
@@ -94,10 +90,18 @@ export function stdioTransport({ command, env, cwd }: Program, context: Context,
     async close() {
       child.stdin.end();
       if (await within(GRACE_MS, exited)) return;
-      group?.terminate();
+      group.terminate();
       if (await within(GRACE_MS, exited)) return;
-      group?.kill();
+      group.kill();
       await exited;
     },
   };
+}
+
+/** `closed` tells why. Out of file descriptors, such a child does not even have pipes. */
+function neverStarted(child: ChildProcess, inbox: Inbox): Transport {
+  child.on('error', (cause) =>
+    inbox.closed(new Fault('not_sent', "The upstream's process could not be started", { cause })),
+  );
+  return { kind: 'stdio', send: () => WRITTEN, close: async () => undefined };
 }

@@ -70,7 +70,7 @@ function post(
       const sessionLost = status === 404 && session.id !== undefined;
       const answer = awaitsAnswer && !sessionLost && errorAnswer(status, text, message.id, context.limits.jsonDepth);
       if (answer && !resumed) void receiver.message(answer);
-      else listener.end(statusFault(status, text));
+      else listener.end(statusFault(status, text, session.id !== undefined));
     },
     end(fault) {
       clearTimeout(timer);
