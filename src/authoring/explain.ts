@@ -1,6 +1,6 @@
 import type { JsonObject } from '../mcp/json.ts';
 import { hasAnyRole, judgeCheck } from '../policy/checks.ts';
-import { evaluateArguments, holds, type Obstacle, obstacleIn } from '../policy/evaluate.ts';
+import { holds, type Obstacle, obstacleIn } from '../policy/evaluate.ts';
 import {
   createLister,
   currentStep,
@@ -10,6 +10,7 @@ import {
   type Rule,
   type Situation,
 } from '../policy/index.ts';
+import { inject, withoutInjected } from '../policy/inject.ts';
 import { Scope } from '../policy/scope.ts';
 import type { Entry } from './analysis/catalog.ts';
 import { checkText, effectText, oneLine, qualified, roleText, tollTexts } from './analysis/wording.ts';
@@ -82,12 +83,10 @@ function verdictOn(obstacle: Obstacle | undefined): Pick<Explanation, 'verdict'>
 }
 
 /** With injected arguments, as rules see them. If those cannot be had, the verdict says why. */
-function scopeOfCall({ policy, target, injections }: Plan, situation: Situation, args?: JsonObject): Scope {
-  const sent = new Scope(policy, situation, { target, args });
+function scopeOfCall(plan: Plan, situation: Situation, args?: JsonObject): Scope {
+  const sent = new Scope(plan.policy, situation, { target: plan.target, args: withoutInjected(plan, args) });
   try {
-    return sent.with({
-      args: Object.assign({}, args, ...injections.map((each) => evaluateArguments(each.args, sent))),
-    });
+    return inject(plan, sent);
   } catch (error) {
     obstacleIn(error);
     return sent;

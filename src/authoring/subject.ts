@@ -16,6 +16,10 @@ export function findSubject(policy: Policy, tools: Entry[], verb: Verb, name: st
   return entry;
 }
 
+/** Whether there is no tool or prompt of this name. */
+export const isUnknown = (policy: Policy, tools: Entry[], verb: 'call' | 'prompt', name: string): boolean =>
+  findEntries(verb === 'call' ? tools : promptsLike(policy, name), name).length === 0;
+
 /** The tools that a name, perhaps with `*`, matches. Throws if there are none. */
 export function matching(tools: Entry[], name: string): Entry[] {
   const pattern = namePattern(name, { path: [], line: 0 });

@@ -2,7 +2,8 @@ import type { JsonObject } from '../mcp/json.ts';
 import { guardArguments } from './arguments.ts';
 import { isInStep, judgeCheck, judgeGrant } from './checks.ts';
 import { stepRefusal } from './directions.ts';
-import { evaluateArguments, Halt, type Obstacle, obstacleIn } from './evaluate.ts';
+import { Halt, type Obstacle, obstacleIn } from './evaluate.ts';
+import { inject, withoutInjected } from './inject.ts';
 import { currentStep } from './memory.ts';
 import type { Rule } from './model.ts';
 import type { Plan } from './plan.ts';
@@ -14,7 +15,8 @@ import type { Decision, Permit, Refusal, Situation, User } from './types.ts';
  * Judges a call of a tool, a prompt with its arguments, or a read of a resource. The order is: granted at all, identity
  * rules, step, other rules. A permit then names the limits, confirmations and approvals that the gate must see to.
  */
-export function decide(plan: Plan, situation: Situation, args?: JsonObject): Decision {
+export function decide(plan: Plan, situation: Situation, sent?: JsonObject): Decision {
+  const args = withoutInjected(plan, sent);
   const scope = new Scope(plan.policy, situation, { target: plan.target, args });
   const permit: Permit = { kind: 'permit', args, charges: [], consents: [], waived: [] };
   try {
@@ -85,11 +87,13 @@ function judgeCall(plan: Plan, sent: Scope, permit: Permit): Obstacle | undefine
 }
 
 /** Injects into the permit's arguments and guards them. Returns the scope that holds them, or throws `Halt`. */
-function prepareArguments({ injections, guard, trialGuard }: Plan, sent: Scope, permit: Permit): Scope {
-  for (const { args } of injections) permit.args = { ...permit.args, ...evaluateArguments(args, sent) };
+function prepareArguments(plan: Plan, sent: Scope, permit: Permit): Scope {
+  const { guard, trialGuard } = plan;
+  const ready = inject(plan, sent);
+  permit.args = ready.subject.args;
   const refusal = guard && guardArguments(guard, permit.args);
   if (refusal) throw new Halt(refusal);
   const waived = trialGuard && guardArguments(trialGuard, permit.args);
   if (waived) permit.waived.push(waived);
-  return injections.length > 0 ? sent.with({ args: permit.args }) : sent;
+  return ready;
 }

@@ -4,6 +4,7 @@ export { decide, hiddenFrom } from './decide.ts';
 export { applyEffects } from './effects.ts';
 export { createLister } from './lister/index.ts';
 export { currentStep, editMemory, readMemory } from './memory.ts';
+export { miscasedNames } from './miscased-names.ts';
 export type * from './model.ts';
 export { selects, unmatchedNames } from './names.ts';
 export { type Plan, planFor } from './plan.ts';

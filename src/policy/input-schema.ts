@@ -3,6 +3,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { RE2JS } from 're2js';
 import { canonicalJson, ExactNumber, isObject, type JsonObject } from '../mcp/json.ts';
 import { compileRegex } from './regex.ts';
+import { meter, spend, withinBudget } from './step-budget.ts';
 
 /** What is wrong with arguments. `text` may quote their keys; `keyword` comes from the schema alone. */
 export interface Mismatch {
@@ -35,6 +36,12 @@ const OPTIONS: Options = {
   code: { regExp: Object.assign(linearPattern, { code: 'linearPattern' }) },
 };
 
+const REFERENCE = /"\$(ref|dynamicRef|recursiveRef)"/;
+const TOO_COSTLY: Mismatch = {
+  text: 'checking them takes more steps than their size allows, so nest them less deeply',
+  keyword: 'the step budget',
+};
+
 const validators = new WeakMap<JsonObject, ValidateFunction | Error>();
 
 /** The schema's validator, compiled on first use, or why there can be none. */
@@ -53,8 +60,10 @@ function compile(schema: JsonObject): ValidateFunction | Error {
     type: 'array',
     error: { message: 'must not have duplicate items' },
     errors: false,
-    validate: (unique: boolean, items: unknown[]) => !unique || new Set(items.map(canonicalJson)).size === items.length,
+    validate: (unique: boolean, items: unknown[]) => !unique || areDistinct(items),
   });
+  // Only references can make the work grow faster than the input.
+  if (REFERENCE.test(JSON.stringify(schema))) meter(ajv);
   try {
     return ajv.compile({ ...(withDoubles(schema) as JsonObject), $async: false });
   } catch (error) {
@@ -62,8 +71,15 @@ function compile(schema: JsonObject): ValidateFunction | Error {
   }
 }
 
+function areDistinct(items: unknown[]): boolean {
+  const texts = items.map(canonicalJson);
+  spend(texts.reduce((sum, text) => sum + text.length, 0));
+  return new Set(texts).size === items.length;
+}
+
 export function findMismatch(validate: ValidateFunction, args: JsonObject): Mismatch | undefined {
-  if (validate(withDoubles(args))) return undefined;
+  const fits = withinBudget(validate, withDoubles(args));
+  if (fits !== false) return fits ? undefined : TOO_COSTLY;
   const { instancePath = '', message, params = {}, schemaPath = '' } = validate.errors?.at(-1) ?? {};
   const about = params.additionalProperty ?? params.allowedValues?.join(', ');
   return {

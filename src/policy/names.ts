@@ -2,7 +2,8 @@ import type { Problem } from '../yaml/problem.ts';
 import { didYouMean } from '../yaml/suggest.ts';
 import type { Pattern, Place, Policy, Selector } from './model.ts';
 import type { Target } from './types.ts';
-import { decodePercents, withLowerCaseHost, withoutQuery } from './uri.ts';
+import { MAX_URI_LENGTH } from './uri.ts';
+import { optionalPartsOf, readingsOf } from './uri-readings.ts';
 
 /** `*` matches anything. Each piece between stars is searched for once, so there is no backtracking. */
 export function compileGlob(glob: string): (text: string) => boolean {
@@ -34,19 +35,20 @@ export function namePattern(source: string, place: Place): Pattern {
 }
 
 /**
- * Servers differ on whether a query, a fragment or the case of a host makes another resource. So a pattern that `permits`
- * must match both with and without the former, and one that `restricts` matches any of those spellings.
+ * A pattern that `restricts` matches if any reading of a URI fits. One that `permits` needs all to fit, save those that
+ * ignore a part which the pattern itself spells out.
  */
 export function uriPattern(source: string, place: Place, role: 'permits' | 'restricts'): Pattern {
-  const isUri = compileGlob(decodePercents(source));
-  const fits = (uri: string): boolean => isUri(decodePercents(uri));
-  const namesQuery = /[?#]/.test(source);
+  const globs = readingsOf(source).flatMap(({ text, without }) => (without.length === 0 ? compileGlob(text) : []));
+  const fits = (text: string): boolean => globs.some((isUri) => isUri(text));
+  const named = optionalPartsOf(source);
   const matches = (target: Target): boolean => {
     if (target.kind !== 'resource') return false;
-    const spellings = namesQuery ? [target.uri] : [target.uri, withoutQuery(target.uri)];
+    if (target.uri.length > MAX_URI_LENGTH) return role === 'restricts';
+    const readings = readingsOf(target.uri);
     return role === 'permits'
-      ? spellings.every(fits)
-      : spellings.some((uri) => fits(uri) || fits(withLowerCaseHost(uri)));
+      ? readings.every(({ text, without }) => fits(text) || without.some((part) => named.includes(part)))
+      : readings.some(({ text, folded }) => fits(text) || (folded !== text && fits(folded)));
   };
   return { ...place, source, name: source, matches };
 }

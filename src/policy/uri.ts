@@ -7,23 +7,20 @@ const DEFAULT_PORTS = new Map([
   ['https', ':443'],
 ]);
 const MAX_DECODINGS = 4;
+export const MAX_URI_LENGTH = 8192;
 
 export const decodePercents = (text: string): string =>
   text.includes('%')
     ? text.replace(/(?:%[\da-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString())
     : text;
 
-export const withoutQuery = (uri: string): string => uri.replace(/[?#].*/s, '');
-
-export const withLowerCaseHost = (uri: string): string =>
-  uri.replace(/^[^/]*\/\/[^/]*/, (origin) => origin.toLowerCase());
-
 /**
  * The URI that is judged and forwarded in place of `uri`: without dot segments, needless percent-encoding or capitals
- * in its scheme. An ordinary URI comes back as it is. `undefined` if servers could disagree on what it names.
+ * in its scheme. An ordinary URI comes back as it is. `undefined` if it is too long, or servers could disagree on
+ * what it names.
  */
 export function normaliseUri(uri: string): string | undefined {
-  if (uri === '' || AMBIGUOUS.test(uri)) return undefined;
+  if (uri === '' || uri.length > MAX_URI_LENGTH || AMBIGUOUS.test(uri)) return undefined;
   const [, writtenScheme, authority, writtenPath = '', suffix = ''] = PARTS.exec(decodeUnreserved(uri)) ?? [];
   const scheme = writtenScheme?.toLowerCase();
   const path = removeDotSegments(scheme === 'file' ? writtenPath.replace(/\/{2,}/g, '/') : writtenPath);

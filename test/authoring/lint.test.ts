@@ -20,6 +20,9 @@ test.each([
     'is set, but no decision reads it',
   ],
   ['allow: { tools: checkout }\nrules: [{ tools: CHECKOUT, roles: admin }]', 'never applies. Did you mean "checkout"?'],
+  ['allow: { tools: ["*", pay] }\nrules: [{ tools: Pay, roles: admin }]', 'letter case'],
+  ['allow: { tools: get_* }\nrules: [{ tools: Get_key, roles: admin }]', 'letter case'],
+  ['allow: { tools: get_*, except: GET_key }', 'letter case'],
   ['allow: { tools: checkout }\ninject: { tools: check_*, args: { a: 1 } }', 'Nothing grants "check_*"'],
   ['allow: { prompts: greet }\nrules: [{ prompts: gret, roles: admin }]', 'Did you mean "greet"?'],
 ])('with no lock file, warns of %j', (text, message) => {

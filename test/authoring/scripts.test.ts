@@ -89,7 +89,7 @@ test.each([
 
 test.each([
   ['{ cal: next }', 'Unknown key "cal". Did you mean "call"?'],
-  ['{ call: nxt, refused: not_granted }', 'Unknown tool "nxt". Did you mean "next"?'],
+  ['{ call: nxt, refused: step }', 'Unknown tool "nxt". Did you mean "next"?'],
   ['{ hides: [bak] }', 'Unknown tool "bak". Did you mean "back"?'],
   ['{ prompt: other }', 'Unknown prompt "other".'],
   ['{ call: next, step: c }', 'Unknown step "c".'],
@@ -148,4 +148,15 @@ test('a name must say whose it is when the upstream matters', () => {
   expect(runTests(policy, script('{ call: a/find }', '{ call: b/find, refused: role }')).failures).toEqual([]);
   expect(runTests(policy, `tools: [b/find]\n${script('{ call: find, refused: role }')}`).failures).toEqual([]);
   expect(runTests(policy, `tools: [c/find]\n${script('{ sees: [] }')}`).problems[0]).toContain('"c" is not among');
+});
+
+test('a phantom call is expressed by the refusal that it expects', () => {
+  const phantoms = run(
+    '{ call: wipe, refused: unknown_tool }',
+    '{ call: wipe, refused: not_granted, step: a }',
+    '{ prompt: wipe, refused: not_granted }',
+  );
+  expect(phantoms).toMatchObject({ problems: [], failures: [] });
+  expect(run('{ call: next, refused: unknown_tool }').failures).toMatchObject([{ actual: 'allowed' }]);
+  expect(run('{ call: wipe, refused: step }').problems).toEqual([expect.stringContaining('Unknown tool "wipe"')]);
 });

@@ -105,3 +105,58 @@ rules: [{ tools: t, require: args.tenant == "acme" }]`);
     expect(outcome(judge(policy, 'other', { tenant: 'evil' }))).toBe('policy_error');
   });
 });
+
+describe('a forged value of an injected argument', () => {
+  const forged = { tenant: 'evil', path: 'evil' };
+  const injecting = (rest) =>
+    load(`inject: [{ tools: t, args: { tenant: user.id, path: '"/" + args.tenant' } }]\n${rest}`);
+
+  test('is not read by a later injection', () => {
+    expect(judge(injecting('allow: { tools: t }'), 't', forged).args).toEqual({ tenant: 'ann', path: '/ann' });
+  });
+
+  test.each([
+    'steps: { a: {}, b: { tools: t, notYet: "Not {{ args.tenant }}" } }',
+    'allow: { tools: t }\nrules: [{ tools: t, roles: admin, message: "Not {{ args.tenant }}" }]',
+    'allow: { tools: t }\nfacts: { f: { tool: get, args: { of: args.tenant } } }\nrules: [{ tools: t, require: false, message: "Not {{ facts.f }}" }]',
+  ])('is not read by %s', (text) => {
+    expect(judge(injecting(text), 't', forged).message).toBe('Not …');
+  });
+
+  test('costs other tools no copy', () => {
+    expect(judge(injecting('allow: { tools: "*" }'), 'other', forged).args).toBe(forged);
+  });
+});
+
+describe('a recursive schema', () => {
+  const branch = (key) => ({ allOf: [{ properties: { a: { $ref: '#' } } }, { required: [key] }] });
+  const either = { type: 'object', anyOf: [branch('x'), branch('y')] };
+  const both = {
+    allOf: [
+      { properties: { a: { $ref: '#' }, list: { items: { type: 'number' } } } },
+      { properties: { a: { $ref: '#' } } },
+    ],
+  };
+  const nested = (depth, core) => (depth === 0 ? core : { a: nested(depth - 1, core), y: 1 });
+
+  test.each([
+    ['failing branches', either, nested(60, 1)],
+    ['failing branches and padding', either, { ...nested(60, 1), padding: 'x'.repeat(1e6) }],
+    ['a long list in every branch', both, nested(60, { list: Array(20_000).fill(1) })],
+  ])('is given up on, with %s', (_name, schema, args) => {
+    expect(validated(schema, args)).toMatchObject({
+      reason: 'arguments',
+      detail: 'the arguments fail the step budget',
+    });
+  });
+
+  test('is checked in full where the work is in proportion', () => {
+    const tree = z.toJSONSchema(z.object({ a: z.json() }));
+    const a = Array.from({ length: 20_000 }, (_, id) => nested(3, { id }));
+    expect(outcome(validated(tree, { a }))).toBe('permit');
+    expect([nested(5, { y: 1 }), nested(5, 1)].map((args) => outcome(validated(either, args)))).toEqual([
+      'permit',
+      'arguments',
+    ]);
+  });
+});

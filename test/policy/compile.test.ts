@@ -151,6 +151,15 @@ test('the conversation id', () => {
   for (const meta of [{}, { chat: '' }, { chat: [] }]) expect(idOf({}, meta)).toMatchObject({ reason: 'policy_error' });
 });
 
+test.each([
+  'headers["X-Chat-Id"]',
+  'headers[?"X-CHAT-ID"].orValue("none")',
+  '"X-Chat-Id" in headers ? headers["x-chat-id"] : "none"',
+])('a header is found in any letter case: %s', (source) => {
+  const { conversationId } = load(`conversation: '${source}'`);
+  expect(conversationId({ user: user(), headers: { 'x-chat-id': 'a' }, meta: {} })).toBe('a');
+});
+
 test('names that match nothing', () => {
   const policy = load(`
 actions: { go: { description: Go } }

@@ -41,6 +41,7 @@ describe('a charge', () => {
     const by = (fields) => chargeOf('calls: 1, by: [user, args.id]', { id: 1 }, { user: user(fields) }).by.value;
     expect(by({ claims: { exp: 1 } })).toBe(by({ claims: { exp: 2 } }));
     expect(by({ id: 'bob' })).not.toBe(by({}));
+    expect(by({ claims: { iss: 'a' } })).not.toBe(by({ claims: { iss: 'b' } }));
   });
 });
 

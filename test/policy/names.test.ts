@@ -99,3 +99,69 @@ allow: { resources: ["file:///*.md", "docs://*", "find://all?q=*"], except: "doc
 rules: [{ resources: "*.env", except: "*/sample.env", roles: admin }]`);
   expect(outcome(judge(policy, { kind: 'resource', uri }))).toBe(expected);
 });
+
+const reading = (policy, asked) => {
+  const uri = normaliseUri(asked);
+  return uri === undefined ? 'refused' : outcome(judge(policy, { kind: 'resource', uri }));
+};
+const SECRETS = ['docs://private/*', 'https://example.com/secret', 'file:///secret/*', 'db://rows?table=secret'];
+const restricting = load(`allow: { resources: "*" }\nrules: [{ resources: ${JSON.stringify(SECRETS)}, roles: admin }]`);
+const granting = (pattern) => load(`allow: { resources: "${pattern}" }`);
+
+test.each([
+  'docs://private:/a',
+  'docs://@private/a',
+  'docs://ann:x@Private/a',
+  'https://example.com:0443/secret',
+  'https://example.com:/secret',
+  'https://ｅxample.com/secret?a#b',
+  'file://x/secret/a',
+  'db://rows?table=secret#x',
+])('%s does not get past a rule', (uri) => {
+  expect(reading(restricting, uri)).toBe('role');
+});
+
+test.each([
+  ['docs://public/*', 'docs://public%2Fx@private/a', 'not_granted'],
+  ['docs://public/*', 'docs://public%2Fx/a', 'not_granted'],
+  ['db://rows?*&safe', 'db://rows?all#&safe', 'not_granted'],
+  ['docs://public/*', 'docs://public/a%2Fb c?d#e', 'permit'],
+  ['https://example.com', 'https://example.com', 'permit'],
+  ['https://bücher.example/*', 'https://bücher.example/é', 'permit'],
+  ['repo://owner%2Fname/*', 'repo://owner%2fname/a', 'permit'],
+  ['db://ann@host/*', 'db://ann@host/a', 'permit'],
+  ['file://Notes.md', 'file://Notes.md', 'permit'],
+  ['ui://cart#top', 'ui://cart#top', 'permit'],
+])('under a grant of %s, %s is %s', (pattern, uri, expected) => {
+  expect(reading(granting(pattern), uri)).toBe(expected);
+});
+
+test('what is permitted is permitted as `new URL` reads it', () => {
+  const some = (...pieces) => fc.constantFrom(...pieces);
+  const uris = fc.tuple(
+    some('docs://', 'DOCS://', 'https://', 'file://', 'db://'),
+    some('', '', '@', ':@', 'ann@', 'public%2Fx@'),
+    some('', 'private', 'public', 'public%2F', 'example.com', 'EXAMPLE%2ecom', 'rows'),
+    some('', '', ':', ':443', ':0443'),
+    some('', '/a', '/secret', '/secret/a', '/x/../secret', '/%73ecret'),
+    some('', '?', '?table=secret'),
+    some('', '#', '#x'),
+  );
+  const onlyPublic = granting('docs://public/*');
+  const agrees = (parts) => {
+    const asked = parts.join('');
+    const url = URL.parse(normaliseUri(asked) ?? '');
+    if (!url) return;
+    const place = `${url.protocol}//${url.protocol === 'file:' ? '' : url.host}${url.pathname}`;
+    const isSecret = [place, place + url.search].some((text) => SECRETS.some((glob) => compileGlob(glob)(text)));
+    if (isSecret) expect(reading(restricting, asked)).toBe('role');
+    if (!place.startsWith('docs://public/')) expect(reading(onlyPublic, asked)).toBe('not_granted');
+  };
+  fc.assert(fc.property(uris, agrees), { seed: 1, numRuns: 10_000 });
+});
+
+test('a URI has at most 8,192 characters', () => {
+  const ofLength = (length) => 'docs://public/'.padEnd(length, 'a');
+  expect([8192, 8193].map((length) => reading(restricting, ofLength(length)))).toEqual(['permit', 'refused']);
+  expect(outcome(judge(restricting, { kind: 'resource', uri: ofLength(8193) }))).toBe('not_granted');
+});

@@ -1,4 +1,4 @@
-import type { Policy } from '../../policy/index.ts';
+import { miscasedNames, type Policy } from '../../policy/index.ts';
 import type { Problem } from '../../yaml/problem.ts';
 import { entriesOf, type OfferedTool, toolsOf } from '../analysis/catalog.ts';
 import { argumentMistakes } from './arguments.ts';
@@ -9,9 +9,13 @@ import { unusedDeclarations } from './unused.ts';
 /** What is likely a mistake in a policy that loads. Given the tools on offer, also what names none of theirs. */
 export function lint(policy: Policy, offered?: OfferedTool[]): Problem[] {
   const entries = entriesOf(policy, toolsOf(policy, offered));
+  const miscased = miscasedNames(policy);
+  const isNews = ({ line, column }: Problem): boolean =>
+    !miscased.some((said) => said.line === line && said.column === column);
   const problems = [
     ...(offered ? missingNames(policy, entries) : []),
-    ...ungrantedNames(policy, entries),
+    ...miscased,
+    ...ungrantedNames(policy, entries).filter(isNews),
     ...argumentMistakes(policy, entries),
     ...outOfReach(policy, entries),
     ...unusedDeclarations(policy),

@@ -3,7 +3,7 @@ import { LIFETIMES, unknownStep } from '../../policy/memory.ts';
 import type { Problem } from '../../yaml/problem.ts';
 import { didYouMean } from '../../yaml/suggest.ts';
 import { rolesIn } from '../analysis/parts.ts';
-import { findSubject, matching, unknownFact } from '../subject.ts';
+import { findSubject, isUnknown, matching, unknownFact } from '../subject.ts';
 import type { Claim, Line, TestSource } from './schema.ts';
 import type { Suite } from './suite.ts';
 
@@ -64,11 +64,18 @@ function* inSituation({ policy }: Suite, line: Line): Iterable<Mistake> {
     yield [['unavailable', index], unknownFact(policy, name)];
 }
 
-function* inCall({ policy, tools }: Suite, line: Line): Iterable<Mistake> {
+/** Whether a line calls what does not exist, and expects to be told so. Clients cannot tell the two reasons apart. */
+export const isPhantom = ({ policy, tools }: Suite, line: Line): boolean =>
+  (line.refused === 'unknown_tool' || line.refused === 'not_granted') &&
+  (['call', 'prompt'] as const).some((verb) => line[verb] !== undefined && isUnknown(policy, tools, verb, line[verb]));
+
+function* inCall(suite: Suite, line: Line): Iterable<Mistake> {
+  const { policy, tools } = suite;
   const given = <Key extends keyof Line>(keys: readonly Key[]): Key[] => keys.filter((key) => line[key] !== undefined);
   const [subject, second] = given(SUBJECTS);
   if (second) yield [[second], `A line makes one call. Give "${second}" a line of its own.`];
-  if (subject) yield [[subject], errorOf(() => findSubject(policy, tools, subject, line[subject] ?? ''))];
+  if (subject && !isPhantom(suite, line))
+    yield [[subject], errorOf(() => findSubject(policy, tools, subject, line[subject] ?? ''))];
   for (const key of given([...(subject ? [] : OF_A_CALL), ...(line.call ? [] : OF_A_TOOL)])) {
     yield [[key], `"${key}" belongs on a line with "call".`];
   }

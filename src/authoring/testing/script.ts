@@ -3,6 +3,7 @@ import { editMemory, type Lister } from '../../policy/index.ts';
 import { findSubject } from '../subject.ts';
 import { type Ending, World } from '../world.ts';
 import { checkCall, checkList, checkMemory, type Mismatch, obstacleText } from './expectations.ts';
+import { isPhantom } from './mistakes.ts';
 import type { FactsSource, Line, TestSource } from './schema.ts';
 import type { Suite } from './suite.ts';
 
@@ -36,10 +37,12 @@ function setFacts(world: World, { facts = {}, factResults = {}, unavailable = []
   for (const name of unavailable) world.facts.set(name, { unavailable: 'the test says so' });
 }
 
-function call({ policy, tools }: Suite, world: World, line: Line): Ending | undefined {
+function call(suite: Suite, world: World, line: Line): Ending | undefined {
   const verb = (['call', 'prompt', 'read'] as const).find((key) => line[key] !== undefined);
   if (!verb) return undefined;
-  const { plan } = findSubject(policy, tools, verb, line[verb] ?? '');
+  if (line.refused && isPhantom(suite, line))
+    return { obstacle: { kind: 'refusal', reason: line.refused, message: 'It does not exist.' }, applied: [] };
+  const { plan } = findSubject(suite.policy, suite.tools, verb, line[verb] ?? '');
   const result = toolResult(line.returns, line.isError);
   return world.attempt(plan, { args: line.args, confirmed: line.confirm, approver: line.approver, result });
 }

@@ -54,7 +54,9 @@ export function findReads(root: ASTNode): Read[] {
       return select(node.args[0], node.args[1], bindings);
     const key = node.op === 'in' ? textOf(node.args[0]) : undefined;
     if (node.op === 'in' && key !== undefined)
-      return use(node.args[1], bindings).map((path) => (path[0] === 'args' ? [...path, key] : path));
+      return use(node.args[1], bindings).map((path) =>
+        path[0] === 'args' || path[0] === 'headers' ? [...path, key] : path,
+      );
 
     const variable = boundName(node);
     if (node.op !== 'rcall' || variable === undefined) return childrenOf(node).flatMap((child) => use(child, bindings));

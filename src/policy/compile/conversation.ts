@@ -9,7 +9,11 @@ import { compileExpression } from './expression.ts';
 
 export function compileConversation(context: Context, source: string): Policy['conversationId'] {
   const expression = compileExpression(context, source, ['conversation'], ['user', 'meta', 'headers'], 'string');
-  return ({ user, meta, headers }) => {
+  const spellings = expression.reads.flatMap(([name, key]) =>
+    name === 'headers' && key && /[A-Z]/.test(key) ? key : [],
+  );
+  return ({ user, meta, headers: received }) => {
+    const headers = spellings.reduce(alsoSpelled, received);
     try {
       return evaluate(expression, { user: personOf(user), meta: fromJson(meta), headers: fromJson(headers) }, asId);
     } catch (error) {
@@ -20,6 +24,12 @@ export function compileConversation(context: Context, source: string): Policy['c
       };
     }
   };
+}
+
+/** Header names arrive in lower case, and a policy may write them in any. */
+function alsoSpelled(headers: Record<string, string>, name: string): Record<string, string> {
+  const value = headers[name.toLowerCase()];
+  return typeof value === 'string' ? { ...headers, [name]: value } : headers;
 }
 
 function asId(value: unknown): string {

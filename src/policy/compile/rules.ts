@@ -9,10 +9,12 @@ import { compileSelector, hasTargets } from './selector.ts';
 const CONDITIONS = ['roles', 'scopes', 'require', 'limit', 'confirm', 'approve'] as const;
 const COUNTS = ['calls', 'successes', 'sum'] as const;
 
+/** Two issuers may give out the same subject. */
+const WHO = 'user.claims.?iss.orValue(""), user.id';
 /** In a list, `user` and `conversation` mean who and which, not all that the token says today. */
 const BY_WORDS = new Map([
-  ['user', 'user.id'],
-  ['conversation', '[user.id, conversation.id]'],
+  ['user', `[${WHO}]`],
+  ['conversation', `[${WHO}, conversation.id]`],
 ]);
 
 export function compileRules(context: Context, sources: RuleSource[], expiresMs: number): Rule[] {
