@@ -19,7 +19,9 @@ const webhookSchema = z.strictObject({
 
 export const approvalsSchema = z
   .strictObject({
-    clientId: filled.describe('The OpenID Connect client. Its redirect URI is PUBLIC_URL/approvals/callback.'),
+    clientId: filled
+      .default('toolgate')
+      .describe('The OpenID Connect client. Its redirect URI is PUBLIC_URL/approvals/callback.'),
     clientSecret: filled.optional(),
     issuer: filled.optional().describe('Which issuer of "auth" people sign in at, if it has several.'),
     scopes: z
@@ -42,6 +44,8 @@ export const approvalsSchema = z
     webhook: webhookSchema.optional().describe('Is told when a call begins to wait for an approver.'),
   })
   .describe('The pages where people confirm and approve calls.');
+
+export const DEFAULT_APPROVALS = approvalsSchema.parse({});
 
 export type ApprovalsConfig = z.output<typeof approvalsSchema>;
 export type WebhookConfig = z.output<typeof webhookSchema>;

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { Policy } from '../policy/index.ts';
+import { miscasedNames, type Policy } from '../policy/index.ts';
 import type { Problem } from '../yaml/problem.ts';
 import { didYouMean } from '../yaml/suggest.ts';
-import { isLoopback } from './addresses.ts';
+import { isLoopback, originOf } from './addresses.ts';
+import { DEFAULT_APPROVALS } from './approvals.ts';
 import { isUrl } from './auth.ts';
 import type { ProblemAt } from './config-file.ts';
 import { credentialFaults } from './credentials.ts';
@@ -72,7 +73,7 @@ export const checkPolicies = (policies: Policy[], config: Config): Problem[] =>
     ...checkRivals(policy, policies.slice(0, index)),
   ]);
 
-function* checkPolicy(policy: Policy, { upstreams, approvals, publicUrl }: Config): Iterable<Problem> {
+function* checkPolicy(policy: Policy, { upstreams, auth, approvals, publicUrl, listen }: Config): Iterable<Problem> {
   const known = Object.keys(upstreams);
   for (const [index, name] of policy.upstreams.entries()) {
     if (known.includes(name)) continue;
@@ -82,9 +83,18 @@ function* checkPolicy(policy: Policy, { upstreams, approvals, publicUrl }: Confi
   if (RESERVED_PATH.test(policy.path)) {
     yield policy.problemAt(['path'], 'The gateway itself serves /approvals. Choose another path.');
   }
-  if (policy.needsApprovals && !approvals) {
-    yield policy.problemAt(['rules'], 'A rule has "approve", which needs "approvals" in the configuration.');
+  if (policy.needsApprovals && auth === 'none') {
+    yield policy.problemAt(
+      ['rules'],
+      'A rule has "approve", but with "auth: none" nobody can sign in. Name an issuer.',
+    );
+  } else if (policy.needsApprovals && auth !== 'none' && !approvals) {
+    const client = `the public client "${DEFAULT_APPROVALS.clientId}" at ${auth[0]?.issuer}`;
+    const callback = `${publicUrl ?? originOf(listen)}/approvals/callback`;
+    const message = `Approvers will sign in through ${client}. Register it with the redirect URI ${callback}, and name it under "approvals".`;
+    yield policy.problemAt(['rules'], message, 'warning');
   }
+  yield* miscasedNames(policy);
   if (publicUrl && new URL(publicUrl).pathname.endsWith(policy.path) && policy.path !== '/') {
     const message = `"publicUrl" ends in ${policy.path}, so this endpoint's URL has it twice. Leave it out of "publicUrl".`;
     yield policy.problemAt(['path'], message, 'warning');

@@ -216,7 +216,7 @@ describe('cross-checks', () => {
     [policy('name: shop\npath: /z'), 'z.yaml:3:7 policies/shop.yaml has the name shop too'],
     [policy('path: /approvals/z'), 'z.yaml:3:7 The gateway itself serves /approvals'],
     [policy('path: /.well-known'), 'z.yaml:3:7 Write a path such as /mcp'],
-    [policy('path: /z\nrules: [{ tools: search, approve: { roles: boss } }]'), 'which needs "approvals"'],
+    [policy('path: /z\nrules: [{ tools: search, approve: { roles: boss } }]'), 'with "auth: none" nobody can sign in'],
   ])('policy %#', async (text, message) => {
     expect(await errorOf(CONFIG, { 'policies/z.yaml': text })).toContain(message);
   });

@@ -140,18 +140,15 @@ describe("a form's requestState", () => {
   });
 });
 
-describe.each([
-  ['no "approvals"', { approvals: undefined }, 'has no "approvals"'],
-  ['auth: none', { approvals: undefined, auth: 'none' }, 'nobody can sign in'],
-])('a gateway with %s', (_name, config, cause) => {
+describe('a gateway with auth: none', () => {
   it('confirms by form, and tells other clients why there is no link', async () => {
-    const gateway = await world.gateway(policyWith(CONFIRM), {}, config);
+    const gateway = await world.gateway(policyWith(CONFIRM), {}, { approvals: undefined, auth: 'none' });
     const refused = await (await rawClient('2026', gateway.url, { token: await world.token('ann') })).call(
       'refund',
       ARGS,
     );
     expect(reasonOf(refused)).toBe('confirmation');
-    expect(textOf(refused)).toContain(cause);
+    expect(textOf(refused)).toContain('nobody can sign in');
     expect((await fetch(`${gateway.origin}/approvals`, { redirect: 'manual' })).status).toBe(404);
 
     const { client } = await person('2026', gateway.url, () => 'accept');

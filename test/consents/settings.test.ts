@@ -1,8 +1,12 @@
 import { expect, it } from 'vitest';
 import { approvalsSchema } from '../../src/config/approvals.ts';
 
-it('needs only a client id', () => {
-  expect(approvalsSchema.parse({ clientId: 'a' })).toMatchObject({ expires: 3_600_000, pending: { perUser: 20 } });
+it('has a default for everything', () => {
+  expect(approvalsSchema.parse({})).toMatchObject({
+    clientId: 'toolgate',
+    expires: 3_600_000,
+    pending: { perUser: 20 },
+  });
 });
 
 it('reads scopes as providers write them', () => {

@@ -13,6 +13,8 @@ export interface OidcOptions {
   scopes?: string[];
   /** Whether ID tokens hold the accounts' claims too, as access tokens always do. Default: yes. */
   claimsInIdToken?: boolean;
+  /** Registers the client without a secret, for the authorization code flow alone. */
+  publicClient?: boolean;
 }
 
 export type Oidc = Awaited<ReturnType<typeof startOidc>>;
@@ -73,7 +75,8 @@ export async function startOidc(options: OidcOptions = {}) {
   };
 }
 
-function createProvider(issuer: string, keys: JWK[], { users = {}, scopes = [], claimsInIdToken = true }: OidcOptions) {
+function createProvider(issuer: string, keys: JWK[], options: OidcOptions) {
+  const { users = {}, scopes = [], claimsInIdToken = true, publicClient } = options;
   const resourceServer = (audience: string) => ({
     audience,
     scope: scopes.join(' '),
@@ -86,9 +89,13 @@ function createProvider(issuer: string, keys: JWK[], { users = {}, scopes = [], 
     clients: [
       {
         client_id: CLIENT.clientId,
-        client_secret: CLIENT.clientSecret,
         redirect_uris: ['http://127.0.0.1/callback'],
-        grant_types: ['authorization_code', 'refresh_token', 'client_credentials', EXCHANGE],
+        ...(publicClient
+          ? { token_endpoint_auth_method: 'none' }
+          : {
+              client_secret: CLIENT.clientSecret,
+              grant_types: ['authorization_code', 'refresh_token', 'client_credentials', EXCHANGE],
+            }),
       },
     ],
     clientDefaults: { id_token_signed_response_alg: 'ES256' },

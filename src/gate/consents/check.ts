@@ -5,19 +5,17 @@ import type { Refusal } from '../../policy/types.ts';
 import { answerRecord } from './audit.ts';
 import { type Draft, digestOf, draftOf, formFor, nextRequest } from './draft.ts';
 import { type Ledger, TooManyPending } from './ledger.ts';
+import { pageSettings } from './page-settings.ts';
 import { denied, noLink, waiting } from './refusals.ts';
 import { isAgreed, isConfirmation, linkTo, openQuestions, type Question } from './request.ts';
-import { signInIssuer } from './sign-in-issuer.ts';
 import type { CheckConsent, ConsentCall, ConsentStatus, ConsentsOptions } from './types.ts';
 
 /** The settings of the pages, if this call can be answered there. */
 function pagesFor(config: Config, call: ConsentCall, first: Question): ApprovalsConfig | Refusal {
-  const issuer = signInIssuer(config);
-  const { approvals } = config;
+  const approvals = pageSettings(config);
   const { identity, permit } = call;
-  if (config.auth === 'none') return noLink(first, 'nobody can sign in to this gateway (auth: none)');
-  if (!approvals || !issuer) return noLink(first, 'the gateway has no "approvals" in its configuration');
-  if (isConfirmation(first) && identity.issuer !== issuer) {
+  if (!approvals) return noLink(first, 'nobody can sign in to this gateway (auth: none)');
+  if (isConfirmation(first) && identity.issuer !== approvals.issuer) {
     return noLink(first, "the page signs people in at another identity provider than the user's (approvals.issuer)");
   }
   if (Buffer.byteLength(stringifyJson(permit.args ?? {})) > approvals.argumentSize) {

@@ -1,6 +1,7 @@
 import type { Identity } from '../../identity/types.ts';
 import { answerRecord } from './audit.ts';
 import type { Entry, Ledger } from './ledger.ts';
+import { pageSettings } from './page-settings.ts';
 import { answerBy, hasOneOf, mayAnswer } from './people.ts';
 import { type ConsentRequest, openQuestions, type Question } from './request.ts';
 import type { ConsentsOptions } from './types.ts';
@@ -61,7 +62,7 @@ export function createDesk({ config, policy, telemetry }: ConsentsOptions, ledge
 
     async answer(id, person, shown, yes) {
       const entry = await entryOf(id);
-      const { approvals } = config();
+      const approvals = pageSettings(config());
       if (!entry || !approvals) return false;
 
       const answerable = (request: ConsentRequest | undefined) =>

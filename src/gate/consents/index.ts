@@ -1,6 +1,7 @@
 import { createCheck } from './check.ts';
 import { createDesk, type Desk } from './desk.ts';
 import { createLedger } from './ledger.ts';
+import { pageSettings } from './page-settings.ts';
 import { type ConsentRequest, linkTo, openApprovals } from './request.ts';
 import type { CheckConsent, ConsentsOptions } from './types.ts';
 import { announce } from './webhook.ts';
@@ -17,7 +18,7 @@ export function createConsents(options: ConsentsOptions): Consents {
   const { store, config, publicUrl, telemetry } = options;
 
   const ledger = createLedger(store, {
-    caps: () => config().approvals?.pending ?? { perUser: 0, total: 0 },
+    caps: () => pageSettings(config())?.pending ?? { perUser: 0, total: 0 },
     onWrite(before, after) {
       const webhook = config().approvals?.webhook;
       const announced = awaitedRules(before);

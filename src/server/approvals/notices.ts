@@ -30,7 +30,11 @@ const NOTICES = {
     title: 'Sign-in did not finish',
     text: 'It was cancelled or refused, took too long, or began in another browser. Open your link again.',
   },
-  providerDown: { status: 502, title: 'Sign-in is unavailable', text: 'The identity provider could not be reached.' },
+  cannotSignIn: {
+    status: 502,
+    title: 'Sign-in cannot start',
+    text: 'The identity provider could not be reached, or offers no OpenID Connect sign-in. The call has not been made. Try again shortly, or ask whoever runs this gateway to check "approvals" in its configuration.',
+  },
   signedOut: { status: 200, title: 'Signed out', text: 'You can close this page.' },
   broken: { status: 503, title: 'Something went wrong', text: 'The gateway cannot do this now. Try again shortly.' },
 } satisfies Record<string, Wording>;

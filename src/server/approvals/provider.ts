@@ -1,6 +1,6 @@
 import { decodeJwt } from 'jose';
 import * as oidc from 'openid-client';
-import type { ApprovalsConfig } from '../../config/approvals.ts';
+import type { PageSettings } from '../../gate/consents/page-settings.ts';
 import type { JsonObject } from '../../mcp/json.ts';
 
 /** What the browser keeps between leaving for the provider and coming back. */
@@ -30,7 +30,8 @@ function claimsOf(accessToken: string, issuer: string): JsonObject | undefined {
 }
 
 /** An OpenID provider, by the authorization code flow with PKCE. */
-export async function discoverProvider(issuer: string, settings: ApprovalsConfig, callback: string): Promise<Provider> {
+export async function discoverProvider(settings: PageSettings, callback: string): Promise<Provider> {
+  const { issuer } = settings;
   const client = await oidc.discovery(new URL(issuer), settings.clientId, settings.clientSecret, undefined, {
     timeout: TIMEOUT_SECONDS,
     // The configuration admits an http:// issuer only on loopback.

@@ -1,7 +1,6 @@
 import type { Context } from 'hono';
-import type { ApprovalsConfig } from '../../config/approvals.ts';
 import type { Config } from '../../config/schema.ts';
-import { signInIssuer } from '../../gate/consents/sign-in-issuer.ts';
+import { type PageSettings, pageSettings } from '../../gate/consents/page-settings.ts';
 import type { Authenticator, Identity } from '../../identity/types.ts';
 import { digest } from '../../store/records.ts';
 import type { Store } from '../../store/store.ts';
@@ -40,26 +39,26 @@ const attemptCookie = (state: string): string => `toolgate-attempt-${digest(stat
 export function createSignIn({ store, publicUrl, config, authenticator }: SignInOptions): SignIn {
   const cookies = createCookies(store, publicUrl);
   const sessions = createSessions(store, cookies);
-  const providers = new WeakMap<ApprovalsConfig, Promise<Provider>>();
+  const providers = new WeakMap<Config, Promise<Provider>>();
 
-  function settings(): { issuer: string; approvals: ApprovalsConfig } {
-    const { approvals } = config();
-    const issuer = signInIssuer(config());
-    if (!approvals || !issuer) throw new Notice('off');
-    return { issuer, approvals };
+  function settings(current = config()): PageSettings {
+    const found = pageSettings(current);
+    if (!found) throw new Notice('off');
+    return found;
   }
 
   /** Loaded and discovered on first need, and again after a failure or a reload. */
-  function provider({ issuer, approvals } = settings()): Promise<Provider> {
+  function provider(current = config()): Promise<Provider> {
+    const approvals = settings(current);
     const found =
-      providers.get(approvals) ??
+      providers.get(current) ??
       import('./provider.ts')
-        .then(({ discoverProvider }) => discoverProvider(issuer, approvals, `${publicUrl}/approvals/callback`))
+        .then(({ discoverProvider }) => discoverProvider(approvals, `${publicUrl}/approvals/callback`))
         .catch((error: unknown) => {
-          providers.delete(approvals);
-          throw new Notice('providerDown', error);
+          providers.delete(current);
+          throw new Notice('cannotSignIn', error);
         });
-    providers.set(approvals, found);
+    providers.set(current, found);
     return found;
   }
 
@@ -74,13 +73,16 @@ export function createSignIn({ store, publicUrl, config, authenticator }: SignIn
     },
 
     async begin(c, id, afresh = false) {
-      const { url, attempt } = await (await provider()).begin(afresh);
+      const { url, attempt } = await (await provider()).begin(afresh).catch((error: unknown) => {
+        throw new Notice('cannotSignIn', error);
+      });
       await cookies.set(c, attemptCookie(attempt.state), JSON.stringify({ ...attempt, id }), ATTEMPT_MS);
       return c.redirect(url);
     },
 
     async finish(c) {
-      const current = settings();
+      const current = config();
+      const { issuer } = settings(current);
       const name = attemptCookie(c.req.query('state') ?? '');
       const kept = await cookies.get(c, name);
       if (!kept) throw new Notice('signInFailed');
@@ -90,7 +92,7 @@ export function createSignIn({ store, publicUrl, config, authenticator }: SignIn
       const claims = await (await provider(current)).finish(new URL(c.req.url).search, attempt).catch((error) => {
         throw new Notice('signInFailed', error);
       });
-      await sessions.open(c, current.issuer, claims);
+      await sessions.open(c, issuer, claims);
       return attempt.id;
     },
 
