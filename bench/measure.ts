@@ -16,7 +16,7 @@ interface Lane {
 }
 
 /** A process that has just started needs longer, until its hot code is compiled. */
-const COLD_WARM_UP_ROUNDS = 4;
+const COLD_WARM_UP_ROUNDS = 6;
 
 async function warmUp(run: Run, warm: Lane[], seconds: number): Promise<Lane> {
   const [name, [workload, contender]] = [nameOf(run), run];

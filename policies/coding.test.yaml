@@ -4,7 +4,12 @@ tests:
   - name: a file is read in full before it is changed
     given: { facts: { isNewFile: false } }
     script:
-      - { call: edit_file, args: { path: /srv/project/a.ts }, refused: condition, message: Read all of /srv/project/a.ts }
+      - {
+          call: edit_file,
+          args: { path: /srv/project/a.ts },
+          refused: condition,
+          message: Read all of /srv/project/a.ts,
+        }
       - { call: read_text_file, args: { path: /srv/project/a.ts, head: 5 }, state: { read: [] } }
       - { call: read_text_file, args: { path: /srv/project/a.ts }, state: { read: [/srv/project/a.ts] } }
       - { call: edit_file, args: { path: /srv/project/a.ts } }

@@ -36,7 +36,12 @@ tests:
     given: { step: help, state: { customer: c-1 } }
     script:
       - { call: refund, args: { amount: 201 }, refused: approval }
-      - { call: refund, args: { amount: 201 }, approver: { roles: manager, claims: { tenant: other } }, refused: approval }
+      - {
+          call: refund,
+          args: { amount: 201 },
+          approver: { roles: manager, claims: { tenant: other } },
+          refused: approval,
+        }
       - { call: refund, args: { amount: 201 }, approver: { roles: manager, claims: { tenant: acme } } }
 
 never:

@@ -18,7 +18,11 @@ steps:
     tools: [list_orders, refund, close_case]
 
 rules:
-  - { id: verify-attempts, tools: verify_customer, limit: { calls: 3, per: 1h, by: [user.claims.tenant, args.customer] } }
+  - {
+      id: verify-attempts,
+      tools: verify_customer,
+      limit: { calls: 3, per: 1h, by: [user.claims.tenant, args.customer] },
+    }
   - id: daily-budget
     tools: refund
     limit: { sum: args.amount, max: 500, per: 1d }

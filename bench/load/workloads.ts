@@ -17,13 +17,25 @@ export interface Workload {
   prepare(subject: Subject): Promise<Driver>;
 }
 
+interface ClientKind {
+  era?: number;
+  name?: string;
+}
+
+/** A client that has many chats on one session, and so gets a `stable` list. */
+export const MANY_CHATS: ClientKind = { name: 'Visual Studio Code' };
+
 /** One client for each of `users` users. */
-export async function connectClients(subject: Subject, users: number, era = 2025): Promise<Client[]> {
+export async function connectClients(
+  subject: Subject,
+  users: number,
+  { era = 2025, name }: ClientKind = {},
+): Promise<Client[]> {
   const connection = openConnection(subject.port);
   const clients: Client[] = [];
   for (let user = 0; user < users; user++) {
     const authorization = await subject.authorization(user);
-    clients.push(era === 2025 ? await legacyClient(connection, authorization) : modernClient(authorization));
+    clients.push(era === 2025 ? await legacyClient(connection, authorization, name) : modernClient(authorization));
   }
   connection.close();
   return clients;
@@ -34,10 +46,10 @@ const inTurn = <T>(items: T[], turn: number): T => items[turn % items.length] as
 export const driveClients = (subject: Subject, clients: Client[], act: Act, connections = CONNECTIONS): Driver =>
   createDriver(subject, connections, (connection, turn) => act(inTurn(clients, turn), connection, turn, subject));
 
-const workload = (name: string, act: Act, options: { era?: number; connections?: number } = {}): Workload => ({
+const workload = (name: string, act: Act, options: ClientKind & { connections?: number } = {}): Workload => ({
   name,
   prepare: async (subject) =>
-    driveClients(subject, await connectClients(subject, USERS, options.era), act, options.connections),
+    driveClients(subject, await connectClients(subject, USERS, options), act, options.connections),
 });
 
 function checkEcho(reply: Reply, text: string, subject: Subject): void {
@@ -108,8 +120,10 @@ export const WORKLOADS = {
     'call with progress',
     echo('echo', (progressToken) => ({ progressToken }), { stream: true }),
   ),
-  effect: workload('call with an effect', echo('remember', inConversations(CONVERSATIONS))),
-  limit: workload('call with a limit', echo('metered', inConversations(CONVERSATIONS))),
+  effect: workload('call with an effect', echo('remember', inConversations(CONVERSATIONS)), MANY_CHATS),
+  // Each call also moves its session to another conversation, and is answered as a stream with `list_changed`.
+  liveEffect: workload('call with an effect, live list', echo('remember', inConversations(CONVERSATIONS))),
+  limit: workload('call with a limit', echo('metered', inConversations(CONVERSATIONS)), MANY_CHATS),
   list: workload('list', listTools()),
   modernList: workload('list, 2026 client', listTools(), { era: 2026 }),
   refusal: workload('refusal', getRefused),

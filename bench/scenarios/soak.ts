@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { openStream } from '../load/connection.ts';
 import type { Driver } from '../load/drive.ts';
-import { connectClients, driveClients, echo, inConversations } from '../load/workloads.ts';
+import { connectClients, driveClients, echo, inConversations, MANY_CHATS } from '../load/workloads.ts';
 import { format, median, spread } from '../rig/statistics.ts';
 import { type Gateway, startToolgate } from '../subjects/toolgate.ts';
 import type { Finding, Scenario } from './scenario.ts';
@@ -17,7 +17,7 @@ const YARDSTICK_SHARE = 0.1;
 
 /** Gives each user a session with an open stream, and stores state in each of their conversations. */
 async function populate(gateway: Gateway, users: number): Promise<{ drive: Driver; streams: Socket[] }> {
-  const clients = await connectClients(gateway, users);
+  const clients = await connectClients(gateway, users, MANY_CHATS);
   const conversations = users * CONVERSATIONS_EACH;
   const streams: Socket[] = [];
   for (const { headers } of clients) streams.push(await openStream(gateway.port, headers));

@@ -29,7 +29,13 @@ const race = (rivals: Run[], entries: [run: Run, times?: number][]): Scenario =>
 
 const floorOf = (workload: Workload): [Run][] => runsOf(workload, FLOOR).map((run) => [run]);
 
-export const calls = race(runsOf(call, PEERS), [[[call, embedded], 4], [[call, redis], 3], ...floorOf(call)]);
+/** The fastest peers serve only stdio upstreams, so Toolgate runs with one too. */
+export const calls = race(runsOf(call, PEERS), [
+  [[call, embedded], 4],
+  [[call, redis], 3],
+  [[call, TOOLGATE.stdio], 4],
+  ...floorOf(call),
+]);
 
 export const effects = race(
   runsOf(call, PEERS),
@@ -40,15 +46,15 @@ export const lists = race(runsOf(list, PEERS), [[[list, embedded], 8], [[list, r
 
 export const chatgpt = race(runsOf(reconnecting, [sdkProxy]), [[[reconnecting, embedded], 3], [[reconnecting, redis]]]);
 
-const { modernCall, modernList, streamedCall, refusal, resource } = WORKLOADS;
+const { modernCall, modernList, streamedCall, liveEffect, refusal, resource } = WORKLOADS;
 
 /** These have no target. Each is set against the plain call of a 2025 client to a 2026 upstream. */
 export const paths = race(
   [[call, embedded]],
   [
-    ...runsOf(call, [TOOLGATE.legacyUpstream, TOOLGATE.stdio, TOOLGATE.fact]),
+    ...runsOf(call, [TOOLGATE.legacyUpstream, TOOLGATE.fact]),
     ...runsOf(modernCall, [embedded, TOOLGATE.legacyUpstream]),
-    ...[modernList, streamedCall, refusal, resource].map((workload): Run => [workload, embedded]),
+    ...[modernList, streamedCall, liveEffect, refusal, resource].map((workload): Run => [workload, embedded]),
   ].map((run) => [run]),
 );
 

@@ -12,6 +12,7 @@ const COMMANDS = {
   async startProfile() {
     inspector.connect();
     await inspector.post('Profiler.enable');
+    await inspector.post('Profiler.setSamplingInterval', { interval: 250 });
     await inspector.post('Profiler.start');
   },
   async writeProfile(file) {

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { VERSION } from '../version.ts';
+import { INVALID_INPUT } from './exit-codes.ts';
 
 const COMMANDS = ['serve', 'demo', 'init', 'validate', 'test', 'explain', 'table', 'diff', 'lock', 'token', 'state'];
-const INVALID_INPUT = 2;
 
 function throwInsteadOfExit(command: Command): void {
   command.exitOverride();

@@ -20,7 +20,7 @@ interface Options {
   json?: boolean;
 }
 
-export const command = new Command('state').description("read or change a conversation's or a user's state");
+export const command = new Command('state').description("Read or change a conversation's or a user's state.");
 
 const subcommand = (name: string, description: string): Command =>
   command

@@ -3,7 +3,7 @@ import { ErrorCode, rpcError } from '../mcp/protocol.ts';
 import { closeRecord, noteRefusal, openRecord } from './audit.ts';
 import { liveListing } from './list/index.ts';
 import { notFound, refusal, UNKNOWN } from './refusals.ts';
-import { metaForUpstream, NO_CLIENT } from './relayed.ts';
+import { metaForClient, metaForUpstream, NO_CLIENT } from './relayed.ts';
 import type { Reply } from './request.ts';
 import { ownSpelling } from './view/routes.ts';
 import type { Shelf } from './view/view.ts';
@@ -39,5 +39,6 @@ export async function complete(visit: Visit): Promise<Reply> {
       : { type: 'ref/resource', uri: ownSpelling(view, name) };
   const params = { ref: judged, argument, context, _meta: metaForUpstream(request.meta, undefined) };
   const outcome = await upstream.send({ method: request.method, params }, caller, NO_CLIENT).outcome;
-  return 'failure' in outcome ? rpcError(ErrorCode.internal, outcome.message) : outcome;
+  if ('failure' in outcome) return rpcError(ErrorCode.internal, outcome.message);
+  return 'error' in outcome ? outcome : { result: { ...outcome.result, _meta: metaForClient(outcome.result._meta) } };
 }

@@ -11,6 +11,7 @@ import type { CheckConsent } from './consents/types.ts';
 import type { FactCache } from './facts.ts';
 import type { StaleLists } from './list/stale-lists.ts';
 import type { Quota } from './quota.ts';
+import type { GateRequest, Reply } from './request.ts';
 import type { Turns } from './turns.ts';
 import type { ViewCache } from './view/views.ts';
 
@@ -31,7 +32,7 @@ export interface Services {
   running: Roster<{ abandon?(): void }>;
 }
 
-/** One revision of a policy, with what stands behind it. A request keeps the endpoint that it began with. */
+/** One revision of a policy, with what stands behind it. A forwarded call keeps the endpoint that judged it. */
 export interface Endpoint {
   services: Services;
   policy: Policy;
@@ -40,4 +41,6 @@ export interface Endpoint {
   upstreams: Upstream[];
   lock?: Lock;
   views: ViewCache;
+  /** Once a reload has replaced it: handles a request by what is in force now. */
+  successor?: (request: GateRequest) => Promise<Reply>;
 }

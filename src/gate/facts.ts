@@ -3,6 +3,7 @@ import { within } from '../common/within.ts';
 import { stringifyJson } from '../mcp/json.ts';
 import type { FactReading, FactRequest, Memory, NeedsFacts, Situation } from '../policy/index.ts';
 import type { Upstream, UpstreamRequest } from '../upstream/types.ts';
+import { stateChanged } from './changes.ts';
 import { NO_CLIENT } from './relayed.ts';
 import { routeResource, routeTool } from './view/routes.ts';
 import type { Visit } from './visit.ts';
@@ -12,6 +13,7 @@ const READ_TIMEOUT_MS = 10_000;
 const PATIENCE_MS = 2000;
 const CACHE_CHARACTERS = 16 * 2 ** 20;
 const ENTRY_OVERHEAD = 400;
+const MOST_MARKS = 10_000;
 
 const TOO_SLOW: FactReading = { unavailable: 'the upstream did not answer in time' };
 
@@ -25,14 +27,17 @@ interface Cached {
 export interface FactCache {
   values: LRUCache<string, Cached>;
   pending: Map<string, Promise<FactReading>>;
-  /** Facts that last took longer than lists will wait. */
-  slow: Set<string>;
+  /** Facts that last took longer than lists will wait, per user. */
+  slow: LRUCache<string, true>;
+  /** Conversations whose upstream session was found lost by the read of a fact, until a hint has said so. */
+  restarted: LRUCache<string, true>;
 }
 
 export const createFactCache = (): FactCache => ({
   values: new LRUCache({ maxSize: CACHE_CHARACTERS, sizeCalculation: ({ text }) => text.length + ENTRY_OVERHEAD }),
   pending: new Map(),
-  slow: new Set(),
+  slow: new LRUCache({ max: MOST_MARKS }),
+  restarted: new LRUCache({ max: MOST_MARKS }),
 });
 
 /** Puts questions to the policy, reading the facts that they turn out to need. */
@@ -40,7 +45,7 @@ export interface Inquiry {
   situation: Situation;
   /** The facts that had to be read, by key. */
   readings: Map<string, FactReading>;
-  ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): Promise<T>;
+  ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): T | Promise<T>;
 }
 
 /** For a call, facts are `fresh`. Lists and hints take `recent` ones. */
@@ -55,18 +60,13 @@ export function inquire(visit: Visit, memory: Memory, age: 'fresh' | 'recent'): 
     fact: (fact) => readings.get(fact.key) ?? (age === 'recent' ? cached(visit, fact) : undefined),
   };
   const read = age === 'fresh' ? readFact : readForList;
-  return {
-    situation,
-    readings,
-    async ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): Promise<T> {
-      for (;;) {
-        const answer = question(situation);
-        if (answer.kind !== 'needs') return answer as T;
-        const { facts } = answer as NeedsFacts;
-        await Promise.all(facts.map(async (fact) => readings.set(fact.key, await read(visit, fact))));
-      }
-    },
-  };
+  function ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): T | Promise<T> {
+    const answer = question(situation);
+    if (answer.kind !== 'needs') return answer as T;
+    const reads = (answer as NeedsFacts).facts.map(async (fact) => readings.set(fact.key, await read(visit, fact)));
+    return Promise.all(reads).then(() => ask(question));
+  }
+  return { situation, readings, ask };
 }
 
 /**
@@ -91,27 +91,30 @@ function cached(visit: Visit, fact: FactRequest): FactReading | undefined {
 }
 
 async function readForList(visit: Visit, fact: FactRequest): Promise<FactReading> {
-  const { values, pending, slow } = visit.endpoint.services.facts;
+  const { facts, bus } = visit.endpoint.services;
+  const { values, pending, slow } = facts;
   const key = cacheKey(visit, fact.key);
-  const name = `${visit.endpoint.key}:${fact.name}`;
-  const readAt = Date.now();
+  const name = `${visit.place.partition}:${fact.name}`;
+  const askedAt = Date.now();
 
   const reading =
     pending.get(key) ??
     readFact(visit, fact).then((reading) => {
       pending.delete(key);
-      values.set(key, { reading, text: stringifyJson(reading), readAt });
-      if (Date.now() - readAt < PATIENCE_MS) slow.delete(name);
+      values.set(key, { reading, text: stringifyJson(reading), readAt: Date.now() });
+      // A list has gone out without it.
+      if (slow.has(name) && 'result' in reading) void bus.emitHere(stateChanged(visit.place.scope), {});
+      if (Date.now() - askedAt < PATIENCE_MS) slow.delete(name);
       return reading;
     });
   pending.set(key, reading);
 
   const inTime = slow.has(name) ? undefined : await within(PATIENCE_MS, reading);
-  if (!inTime) slow.add(name);
+  if (!inTime) slow.set(name, true);
   return inTime ?? TOO_SLOW;
 }
 
-async function readFact({ view, caller }: Visit, { source }: FactRequest): Promise<FactReading> {
+async function readFact({ view, caller, endpoint, place }: Visit, { source }: FactRequest): Promise<FactReading> {
   let upstream: Upstream | undefined;
   let request: UpstreamRequest;
   if ('tool' in source) {
@@ -130,6 +133,7 @@ async function readFact({ view, caller }: Visit, { source }: FactRequest): Promi
     exchange.cancel();
     return TOO_SLOW;
   }
+  if (outcome.restarted) endpoint.services.facts.restarted.set(place.scope, true);
   if ('failure' in outcome) return { unavailable: outcome.message };
   if ('error' in outcome) return { unavailable: `the upstream answered with error ${outcome.error.code}` };
   if (outcome.result.resultType === 'input_required') return { unavailable: 'the upstream asked for input' };

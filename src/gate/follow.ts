@@ -1,11 +1,11 @@
 import type { ListKind, Message } from '../mcp/protocol.ts';
-import { type Decision, decide, normaliseUri, type Refusal } from '../policy/index.ts';
+import { type Decision, decide, MAX_URI_LENGTH, normaliseUri, type Refusal } from '../policy/index.ts';
 import type { Audience, Upstream } from '../upstream/types.ts';
 import { closeRecord, noteRefusal, openRecord } from './audit.ts';
 import { CATALOG_CHANGED, listChanged, listsThatFollowState, stateChanged, upstreamSaid } from './changes.ts';
 import type { Endpoint } from './endpoint.ts';
 import { inquire } from './facts.ts';
-import { refusalError, UNKNOWN } from './refusals.ts';
+import { refusalError, UNKNOWN, URI_TOO_LONG } from './refusals.ts';
 import { wants } from './relayed.ts';
 import type { GateRequest, Reply } from './request.ts';
 import { ownSpelling, resourcePlan, routeResource } from './view/routes.ts';
@@ -84,6 +84,7 @@ const isAmong = ({ request, place }: Visit, { user, scope }: Audience): boolean 
 
 /** A subscription is judged as a read would be, but uses up no limit and asks nobody. */
 async function routeSubscription(visit: Visit, asked: string): Promise<{ upstream: Upstream; uri: string } | Reply> {
+  if (asked.length > MAX_URI_LENGTH) return URI_TOO_LONG;
   const uri = normaliseUri(asked);
   const upstream = uri === undefined ? undefined : routeResource(visit.view, uri);
   const refused = uri === undefined || !upstream ? UNKNOWN : await judge(visit, uri);

@@ -46,8 +46,12 @@ export const withInstructionsProperty = (outputSchema: JsonObject): JsonObject =
   properties: { ...(outputSchema.properties as JsonObject | undefined), instructions: INSTRUCTIONS_SCHEMA },
 });
 
-export async function hintFor(visit: Visit, memory: Memory): Promise<Hint> {
-  const listing = await inquire(visit, memory, 'recent').ask<Listing>(visit.view.tools.lister.live);
+export function hintFor(visit: Visit, memory: Memory): Hint | Promise<Hint> {
+  const listing = inquire(visit, memory, 'recent').ask<Listing>(visit.view.tools.lister.live);
+  return listing instanceof Promise ? listing.then((known) => hintOf(visit, known)) : hintOf(visit, listing);
+}
+
+function hintOf(visit: Visit, listing: Listing): Hint {
   let hint = hints.get(listing);
   if (!hint) {
     hint = composeHint(visit, listing);

@@ -17,7 +17,7 @@ import { createTurns } from './turns.ts';
 import { createViewCache } from './view/views.ts';
 import { type Visit, visiting } from './visit.ts';
 
-type Handler = (visit: Visit) => Promise<Reply>;
+type Handler = (visit: Visit) => Reply | Promise<Reply>;
 
 const METHODS = new Map<string, Handler>([
   ['tools/call', callTool],

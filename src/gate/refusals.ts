@@ -1,5 +1,5 @@
 import { ErrorCode, rpcError } from '../mcp/protocol.ts';
-import type { Reason, Refusal, Target } from '../policy/index.ts';
+import { MAX_URI_LENGTH, type Reason, type Refusal, type Target } from '../policy/index.ts';
 import { StoreUnavailable } from '../store/store.ts';
 import { StateTooLarge } from './conversation/memory.ts';
 import type { Reply } from './request.ts';
@@ -15,6 +15,7 @@ export const refusal = (reason: Reason, message: string, more?: Partial<Refusal>
 });
 
 export const UNKNOWN = refusal('unknown_tool', 'There is no such tool.', { hidden: true });
+export const NOT_YET_ANSWERED = refusal('unavailable', 'The server has not answered yet. Try again shortly.');
 export const BUSY = refusal('busy', 'Another call in this conversation is still running. Wait for it, then try again.');
 export const UNSETTLED = refusal(
   'unsettled',
@@ -25,6 +26,8 @@ export const CHANGED_DEFINITION = refusal(
   'changed_definition',
   'This tool is new or has changed, and is withheld until an operator has reviewed it. Do without it.',
 );
+
+export const URI_TOO_LONG = rpcError(ErrorCode.invalidParams, `A URI may have at most ${MAX_URI_LENGTH} characters`);
 
 /** The refusal for a failure to read or write state. Any other error is a fault, and is thrown on. */
 export function refusalFor(error: unknown): Refusal {
@@ -38,9 +41,10 @@ export function refusalFor(error: unknown): Refusal {
 }
 
 /** The one answer for what does not exist and for what the caller must not know of. */
-export function notFound(kind: Target['kind'], name: string): Reply {
-  if (kind === 'resource') return rpcError(ErrorCode.invalidParams, 'Resource not found', { uri: name });
-  return rpcError(ErrorCode.invalidParams, `Unknown ${kind}: ${name.slice(0, LONGEST_QUOTE)}`);
+export function notFound(kind: Target['kind'], name: string, catalogIsMissing = false): Reply {
+  const advice = catalogIsMissing ? '. A server has not answered yet, so it may exist: try again shortly.' : '';
+  if (kind === 'resource') return rpcError(ErrorCode.invalidParams, `Resource not found${advice}`, { uri: name });
+  return rpcError(ErrorCode.invalidParams, `Unknown ${kind}: ${name.slice(0, LONGEST_QUOTE)}${advice}`);
 }
 
 /** A refusal of anything but a tool call, which has no error result to carry it. */

@@ -3,6 +3,7 @@ import { ErrorCode, LOG_LEVELS, type LogLevel, type Message, rpcError } from '..
 import type { Relay } from '../upstream/types.ts';
 import type { Client } from './request.ts';
 
+export const CHALLENGE_KEY = 'mcp/www_authenticate';
 const OWN_PREFIX = 'toolgate/';
 const PROTOCOL_PREFIX = 'io.modelcontextprotocol/';
 
@@ -23,10 +24,11 @@ export function metaForUpstream(meta: JsonObject, trace: Record<string, string> 
   return kept.length === 0 ? trace : { ...Object.fromEntries(kept), ...trace };
 }
 
-/** Widgets trust `toolgate/*` keys to come from the gateway. Changes `result` in place. */
-export function dropOwnKeys({ _meta }: JsonObject): void {
-  if (!isObject(_meta)) return;
-  for (const key in _meta) if (key.startsWith(OWN_PREFIX)) delete _meta[key];
+/** An upstream's `_meta`, less the keys that widgets and clients trust to come from the gateway. */
+export function metaForClient<T>(meta: T): T | JsonObject {
+  const isOwn = (key: string): boolean => key.startsWith(OWN_PREFIX) || key === CHALLENGE_KEY;
+  if (!isObject(meta) || !Object.keys(meta).some(isOwn)) return meta;
+  return Object.fromEntries(Object.entries(meta).filter(([key]) => !isOwn(key)));
 }
 
 /** False for a log message that the client has not asked for. */

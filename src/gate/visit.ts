@@ -29,7 +29,7 @@ export interface Visit {
 export async function visiting<T>(
   endpoint: Endpoint,
   request: GateRequest,
-  work: (visit: Visit) => Promise<T>,
+  work: (visit: Visit) => T | Promise<T>,
 ): Promise<T> {
   const startedAt = performance.now();
   const { identity, client, session, method, params } = request;
@@ -51,15 +51,17 @@ export async function visiting<T>(
     logLevel: client.logLevel,
     legacy: session !== undefined,
   };
-  const view = await viewFor(endpoint, caller, isCall ? params.name : undefined);
-  return work({ endpoint, request, place, caller, view, startedAt, unplaced, stranger });
+  const known = viewFor(endpoint, caller, isCall ? params.name : undefined);
+  const view = known instanceof Promise ? await known : known;
+  return await work({ endpoint, request, place, caller, view, startedAt, unplaced, stranger });
 }
 
-/** Whether the client's lists show what can be called now, rather than what could be called in any step. */
-export function listsLive({ endpoint: { policy }, request: { session, client } }: Visit): boolean {
-  if (!session || !policy.enforce) return false;
-  return (policy.listing === 'auto' ? client.profile.listing : policy.listing) === 'live';
-}
+/** Whether the client is taken to list again when told to. */
+export const listsAgain = ({ endpoint: { policy }, request: { session, client } }: Visit): boolean =>
+  session !== undefined && (policy.listing === 'auto' ? client.profile.listing : policy.listing) === 'live';
+
+/** Whether its lists show what can be called now, rather than what could be called in any step. */
+export const listsLive = (visit: Visit): boolean => visit.endpoint.policy.enforce && listsAgain(visit);
 
 /** What is remembered of the visit's conversation and, if asked, of its user. Throws `StoreUnavailable`. */
 export async function recallVisit(visit: Visit, withUser: boolean): Promise<Snapshot> {

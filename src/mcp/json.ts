@@ -71,6 +71,8 @@ const [QUOTE, BACKSLASH, MINUS, ZERO, NINE, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, 
 const NUMBER_TAIL = /[\d.eE+-]*/y;
 const SHORT_NUMBER = /^[\d.-]{1,15}([eE][+-]?\d{1,2})?$/;
 
+const isDigit = (code: number): boolean => code >= ZERO && code <= NINE;
+
 /** One pass over the text outside strings, which also enforces the depth limit before anything recurses. */
 function findLongNumbers(text: string, maxDepth: number): [start: number, end: number][] {
   const spans: [number, number][] = [];
@@ -81,11 +83,16 @@ function findLongNumbers(text: string, maxDepth: number): [start: number, end: n
     else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth--;
     else if (code === OPEN_LIST || code === OPEN_OBJECT) {
       if (++depth > maxDepth) throw new JsonTooDeep(`JSON is nested more than ${maxDepth} deep (limits.jsonDepth)`);
-    } else if (code === MINUS || (code >= ZERO && code <= NINE)) {
-      NUMBER_TAIL.lastIndex = at;
-      NUMBER_TAIL.test(text);
-      const end = NUMBER_TAIL.lastIndex;
-      if (end - at > 4 && !survivesDouble(text.slice(at, end))) spans.push([at, end]);
+    } else if (code === MINUS || isDigit(code)) {
+      let end = at + 1;
+      while (isDigit(text.charCodeAt(end))) end++;
+      // Whole numbers of up to 15 digits, timestamps among them, are by far the most, and need no closer look.
+      if (end - at > 15 || text[end] === '.' || text[end] === 'e' || text[end] === 'E') {
+        NUMBER_TAIL.lastIndex = end;
+        NUMBER_TAIL.test(text);
+        end = NUMBER_TAIL.lastIndex;
+        if (!survivesDouble(text.slice(at, end))) spans.push([at, end]);
+      }
       at = end - 1;
     }
   }

@@ -101,6 +101,11 @@ export function planFor(policy: Policy, target: Target, options: { granted?: boo
   };
 }
 
+/** Whether a grant spells out the tool's or prompt's name, with no `*`. */
+export const isGrantedByName = ({ grants, target }: Plan): boolean =>
+  target.kind !== 'resource' &&
+  grants.some(({ selector }) => [...selector.tools, ...selector.prompts].some(({ name }) => name === target.name));
+
 const unique = (names: string[]): string[] => [...new Set(names)];
 
 const writesOf = ({ step, set }: Effect): Read[] => [

@@ -3,7 +3,7 @@ import type { Charge, Refusal, Tally } from './types.ts';
 
 /** Up to this many calls in a window, each leaves it at its own time. */
 const MAX_ENTRIES = 100;
-/** Past that, the calls in each such part of the window leave it together, with the last of them. */
+/** Past that, or under a limit that counts higher, the calls in each such part of the window leave it together, with the last of them. */
 const PARTS = 50;
 const UNITS: [name: string, ms: number][] = [
   ['day', 86_400_000],
@@ -19,7 +19,8 @@ export function addCharge(tally: Tally, charge: Charge, now: number): Tally | Re
   if (excess.gt(0)) return refusal(charge, advice(counted, excess, charge, now));
   // Not simply last, since the clocks of replicas differ a little.
   counted.splice(counted.findLastIndex(([time]) => time <= now) + 1, 0, [now, charge.amount]);
-  return merge(counted, counted.length > MAX_ENTRIES ? charge.windowMs / PARTS : 1);
+  const isLarge = counted.length > MAX_ENTRIES || (charge.amount === '1' && Number(charge.max) > MAX_ENTRIES);
+  return merge(counted, isLarge ? charge.windowMs / PARTS : 1);
 }
 
 /** Gives back a charge that `addCharge` took at `chargedAt`. */

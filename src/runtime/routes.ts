@@ -2,9 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Deployment } from '../config/load.ts';
 import type { UpstreamConfig } from '../config/upstream.ts';
 import type { Endpoint, Services } from '../gate/endpoint.ts';
-import { createEndpoint } from '../gate/index.ts';
+import { createEndpoint, handle } from '../gate/index.ts';
 import { createAuthenticator } from '../identity/authenticator.ts';
-import type { Authenticator } from '../identity/types.ts';
+import type { Authenticator, Identity } from '../identity/types.ts';
+import { ErrorCode, rpcError } from '../mcp/protocol.ts';
 import type { Upstream } from '../upstream/types.ts';
 
 /** Host names and origins that are the gateway's own, or configured. */
@@ -69,5 +70,19 @@ export function buildRouting(deployment: Deployment, previous: Routing | undefin
       return [policy.path, { endpoint, resource: publicUrl + policy.path, authenticator, origins }];
     }),
   );
+  for (const [path, route] of previous?.routes ?? []) route.endpoint.successor = successorOf(route, routes.get(path));
   return { deployment, authenticator, origins, upstreams, routes };
 }
+
+/** Whether a caller whom `before` admitted would be admitted by `now`, to the same policy. */
+export const stillAdmits = (before: Route, now: Route | undefined, { user }: Identity): now is Route =>
+  now?.authenticator === before.authenticator &&
+  now.endpoint.key === before.endpoint.key &&
+  (!user.anonymous || now.endpoint.policy.anonymous);
+
+const successorOf =
+  (before: Route, now: Route | undefined): Endpoint['successor'] =>
+  async (request) =>
+    stillAdmits(before, now, request.identity)
+      ? handle(now.endpoint, request)
+      : rpcError(ErrorCode.internal, 'The endpoint changed while the call waited. It was not forwarded: try again.');

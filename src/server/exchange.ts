@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { CHALLENGE_KEY } from '../gate/relayed.ts';
 import type { GateRequest, Reply } from '../gate/request.ts';
 import type { Identity } from '../identity/types.ts';
 import { isObject } from '../mcp/json.ts';
@@ -66,7 +67,7 @@ export function sendReply(exchange: Exchange, id: RequestId, request: GateReques
   const challenge = route.authenticator.challenge(route.resource, { error, description, scopes });
 
   if (inResult) {
-    Object.assign(reply.result._meta as object, { 'mcp/www_authenticate': [challenge] });
+    Object.assign(reply.result._meta as object, { [CHALLENGE_KEY]: [challenge] });
     responder.answer(id, reply);
   } else {
     responder.headers['www-authenticate'] = challenge;

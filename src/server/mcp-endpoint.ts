@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
+import { nextBatch } from '../common/batch.ts';
 import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
 import { ErrorCode, type RequestId, rpcError } from '../mcp/protocol.ts';
 import type { Route } from '../runtime/routes.ts';
@@ -51,11 +52,8 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       admitOrigin(route.origins, request, responder.headers);
       if (method === 'OPTIONS') return responder.end(204);
 
-      const identity = admitCaller(
-        route,
-        responder,
-        await route.authenticator.authenticate(headers.authorization, route.resource),
-      );
+      const caller = route.authenticator.authenticate(headers.authorization, route.resource);
+      const identity = admitCaller(route, responder, caller instanceof Promise ? await caller : caller);
       const full = traffic.requests.take(identity.key);
       if (!full) counted = identity.key;
       else if (method !== 'POST') throw overloaded(full);
@@ -66,7 +64,9 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       const bytes = full
         ? readBody(request, body, Math.min(limits.requestBody, RELIEF_BYTES), () => overloaded(full))
         : readBody(request, body, limits.requestBody);
-      const message = parseMessage(await bytes, limits.jsonDepth);
+      const text = await bytes;
+      await nextBatch();
+      const message = parseMessage(text, limits.jsonDepth);
       if (message.kind === 'request') {
         id = message.id;
         if (full) throw overloaded(full);

@@ -5,6 +5,8 @@ import type { Answer, Message, RequestId } from '../mcp/protocol.ts';
 /** How much may wait for a reader whose source cannot be paused. */
 const BACKLOG_BYTES = 2 ** 20;
 
+const UNREAD_BODY_MS = 1000;
+
 const STREAM_HEADERS = {
   'content-type': 'text/event-stream',
   'cache-control': 'no-cache, no-transform',
@@ -120,6 +122,8 @@ export class Responder {
     this.#onClose = undefined;
     this.gone = !this.#response.writableEnded;
     this.#drained?.resolve();
+    // Node reads the rest of a refused body, so that its sender gets to see the answer. That must not go on for ever.
+    if (!this.#request.complete) setTimeout(hangUpIfUnread, UNREAD_BODY_MS, this.#request).unref();
     for (const listener of listeners) listener();
   }
 
@@ -144,3 +148,7 @@ export class Responder {
 }
 
 const event = (body: JsonObject): string => `event: message\ndata: ${stringifyJson(body)}\n\n`;
+
+function hangUpIfUnread(request: IncomingMessage): void {
+  if (!request.complete) request.socket.destroy();
+}

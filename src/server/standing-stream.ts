@@ -2,6 +2,7 @@ import { listChanged, RELOADED } from '../gate/changes.ts';
 import { type Following, follow, type Interests } from '../gate/follow.ts';
 import type { GateRequest } from '../gate/request.ts';
 import { ErrorCode, type Message } from '../mcp/protocol.ts';
+import { stillAdmits } from '../runtime/routes.ts';
 import { type Exchange, malformed, overloaded } from './exchange.ts';
 
 const MOST_SUBSCRIPTIONS = 256;
@@ -47,9 +48,7 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
 
   async function refollow(): Promise<void> {
     const current = runtime.routeAt(route.endpoint.policy.path);
-    // Under another policy or other issuers, the token has to be checked again.
-    const isSame = current?.authenticator === route.authenticator && current.endpoint.key === route.endpoint.key;
-    const isWelcome = isSame && (!identity.user.anonymous || current.endpoint.policy.anonymous);
+    const isWelcome = stillAdmits(route, current, identity);
     const wanted = isWelcome && !responder.ended ? await plan.wanted() : undefined;
     if (!current || !wanted) return plan.end();
 

@@ -1,29 +1,32 @@
-import type { JsonObject } from '../mcp/json.ts';
+import { type JsonObject, parseJson } from '../mcp/json.ts';
 import type { Logger } from './types.ts';
 
 const KEPT = 1000;
 
 type Listener = (line: JsonObject) => void;
 
+const parsed = (line: string): JsonObject => parseJson(line) as JsonObject;
+
 /** The latest audit lines, and those who follow new ones. */
 export function createFeed(log: Logger) {
-  const ring: JsonObject[] = [];
+  // As text, which is one object for the garbage collector to carry along.
+  const ring: string[] = [];
   const listeners = new Set<Listener>();
   let next = 0;
 
   return {
-    add(line: JsonObject): void {
+    add(line: string): void {
       ring[next] = line;
       next = (next + 1) % KEPT;
       for (const listener of listeners) {
         try {
-          listener(line);
+          listener(parsed(line));
         } catch (error) {
           log.error({ err: error }, 'A follower of the audit failed.');
         }
       }
     },
-    recent: (): JsonObject[] => [...ring.slice(next), ...ring.slice(0, next)],
+    recent: (): JsonObject[] => [...ring.slice(next), ...ring.slice(0, next)].map(parsed),
     follow(listener: Listener): () => void {
       listeners.add(listener);
       return () => listeners.delete(listener);

@@ -32,8 +32,8 @@ export async function createTelemetry(config: Config): Promise<Telemetry> {
   return {
     log,
     decided(record) {
-      const line = auditLine(record, config.audit.arguments);
-      audit.write(stringifyJson(line));
+      const line = stringifyJson(auditLine(record, config.audit.arguments));
+      audit.write(line);
       feed.add(line);
       metrics.decided(record);
     },

@@ -50,9 +50,12 @@ export interface Variant {
   capabilities: JsonObject;
 }
 
+// Shared by all upstreams, since a 2026 client declares anew in each request, and each upstream asks.
+const variants = { withRoots: new WeakMap<JsonObject, Variant>(), without: new WeakMap<JsonObject, Variant>() };
+
 /** Finds the variant of a client, in one lookup for capabilities that it has seen before. */
 export function createVariants(relaysRoots: boolean): (capabilities: JsonObject) => Variant {
-  const seen = new WeakMap<JsonObject, Variant>();
+  const seen = relaysRoots ? variants.withRoots : variants.without;
   return (declaredCapabilities) => {
     let variant = seen.get(declaredCapabilities);
     if (!variant) {

@@ -31,7 +31,7 @@ test('a reader that falls behind gets the newest decisions and a count of the re
   const feed = createFeed(console);
   const streams = createDecisionStreams(feed, { standing: new Set(), draining: false });
   const response = await new Hono().get('/', (c) => streams(c, () => true)).request('/', {}, {});
-  for (let id = 0; id < 10_123; id++) feed.add({ id });
+  for (let id = 0; id < 10_123; id++) feed.add(JSON.stringify({ id }));
 
   const batches = batchesOf(response);
   onTestFinished(() => void batches.return());
@@ -39,7 +39,7 @@ test('a reader that falls behind gets the newest decisions and a count of the re
   const { decisions, skipped } = (await batches.next()).value;
   expect(skipped).toBe(9623);
   expect(decisions.map(({ id }) => id)).toEqual(Array.from({ length: 500 }, (_, at) => 9623 + at));
-  feed.add({ id: 'next' });
+  feed.add(JSON.stringify({ id: 'next' }));
   expect((await batches.next()).value).toEqual({ decisions: [{ id: 'next' }], skipped: 0 });
 });
 

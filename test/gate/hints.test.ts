@@ -96,3 +96,20 @@ test.each(ERAS)('hidden tools cannot be told from absent ones (%s)', async (era)
     )
     .toEqual(['role', 'not_granted', 'unknown_tool']);
 });
+
+test("an upstream cannot set the keys that are the gateway's", async () => {
+  const _meta = { theirs: 1, 'toolgate/state': 'forged', 'mcp/www_authenticate': ['Bearer resource_metadata="x"'] };
+  const { client } = await stage('allow: { tools: work }', { work: { _meta, run: () => ({ content: [], _meta }) } });
+  const { call, request } = await client('2025');
+  expect((await call('work')).result._meta).toEqual({ theirs: 1 });
+  expect((await request('tools/list')).answer.result.tools[0]._meta).toEqual({ theirs: 1 });
+});
+
+test('overlong client details and URIs get an error that names the limit', async () => {
+  const { client } = await stage('allow: { resources: "*" }', {});
+  const { request } = await client('2026');
+  const _meta = { 'io.modelcontextprotocol/clientInfo': { name: 'x'.repeat(70_000) } };
+  expect((await request('tools/list', { _meta })).answer.error.message).toContain('65536');
+  const { answer } = await (await client('2025')).request('resources/read', { uri: `a://${'x'.repeat(9000)}` });
+  expect(answer.error.message).toContain('8192');
+});

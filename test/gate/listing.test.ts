@@ -77,6 +77,13 @@ test('an upstream that never answered fails a stable list, but not a live one', 
   expect((await stable.call('work')).result.content).toEqual(said('done').content);
   expect(reasonOf(await stable.call('other'))).toBe('unavailable');
   expect((await stable.call('phantom')).error.code).toBe(-32602);
+
+  await gateway.setPolicy('upstreams: [up, dead]\nallow: { tools: "*" }\nrules: [{ tools: work, roles: admin }]');
+  const errors = [(await stable.call('work')).error, (await stable.call('nope')).error];
+  expect(JSON.stringify(errors[0]).replace('work', 'nope')).toBe(JSON.stringify(errors[1]));
+
+  await gateway.setPolicy(`${policy}\nenforce: false`);
+  expect(await live.tools()).toEqual(['work']);
 });
 
 test('a name that two upstreams offer is withheld until one is given a prefix', async () => {

@@ -34,7 +34,7 @@ test('upstreams that are dead, hang or talk nonsense cost only their own tools, 
   const client = await rawClient('2025', gateway.url);
   const stream = await listen(gateway.url, client);
   expect(await client.tools()).toEqual(['well']);
-  expect(reasonOf(await client.call('hung'))).toBe('unavailable');
+  expect((await client.call('hung')).error).toEqual({ code: -32602, message: expect.stringContaining('not answered') });
 
   await expect.poll(pids).toHaveLength(2);
   writeFileSync(flag, '');

@@ -6,12 +6,14 @@ import { applyEffects, type Consent, type Memory, type Permit, type Refusal } fr
 import { noteRefusal } from '../audit.ts';
 import type { ConsentStatus } from '../consents/types.ts';
 import { keepAlive, remember } from '../conversation/memory.ts';
+import type { Endpoint } from '../endpoint.ts';
 import { BUSY, refusal, UNSETTLED } from '../refusals.ts';
 import type { Call } from './call.ts';
 import { consentFor } from './confirm.ts';
 import { type Judgement, judge, recallFor } from './judge.ts';
 import { beginLease, isLeased, isUnsettled, releaseLease } from './lease.ts';
 import { checkLimits, type Reservation, refund, reserve } from './limits.ts';
+import { tollsOf, unmetTolls } from './rounds.ts';
 
 const GONE = refusal('busy', 'The client stopped waiting before the call was forwarded.');
 const LONGEST_PAUSE_MS = 50;
@@ -26,7 +28,13 @@ export interface Pass {
 }
 
 export type Admission =
-  Pass | Refusal | Extract<ConsentStatus, { kind: 'elicit' }> | { kind: 'invalid'; error: RpcError };
+  | Pass
+  | Refusal
+  | Extract<ConsentStatus, { kind: 'elicit' }>
+  | { kind: 'invalid'; error: RpcError }
+  /** A reload came while the call waited. */
+  | { kind: 'outdated'; retry: NonNullable<Endpoint['successor']> };
+
 /** The consents that an earlier attempt used up. They count again only if the new state asks for the very same. */
 type Spent = { spent?: Consent[] };
 type Applied = { kind: 'applied'; memory: Memory };
@@ -43,6 +51,8 @@ export async function admit(call: Call): Promise<Admission> {
   for (let attempt = 0; ; attempt++) {
     const snapshot = await recallFor(call);
     if (call.channel.gone) return GONE;
+    // A retry's `requestState` is used up by now, so it cannot begin anew.
+    if (visit.endpoint.successor && !call.round) return { kind: 'outdated', retry: visit.endpoint.successor };
     if (!(plan.hasAfter && isLeased(snapshot.record))) {
       const admission = await attemptAdmission(call, await judge(call, snapshot), consent);
       if (admission) return admission;
@@ -64,7 +74,9 @@ async function attemptAdmission(call: Call, judgement: Judgement, consent: Spent
   if (plan.hasAfter && isUnsettled(call, snapshot.record)) return UNSETTLED;
 
   // Limits, consent and `before` effects apply in the first round that is forwarded, and only then.
-  if (round?.reservations) return begin(call, judgement, permit, snapshot.memory, round.reservations);
+  if (round?.reservations) {
+    return unmetTolls(round, permit) ?? begin(call, judgement, permit, snapshot.memory, round.reservations);
+  }
 
   const agreement =
     permit.consents.length > 0 && !isDeepStrictEqual(consent.spent, permit.consents)
@@ -112,5 +124,6 @@ async function begin(
   } else {
     keepAlive(endpoint, place, snapshot);
   }
+  if (call.plan.tolls.length > 0) call.tolls = tollsOf(permit);
   return { kind: 'pass', args: endpoint.policy.enforce ? permit.args : call.args, reservations, remembers: hasAfter };
 }

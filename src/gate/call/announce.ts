@@ -13,7 +13,8 @@ export async function announceChanges(call: Call, forwarded: boolean): Promise<v
 
   const [before, after] = [judgedOn?.memory, latest?.memory];
   const userChanged = before?.userState !== after?.userState;
-  const factsChanged = readings !== undefined && readings.size > 0 && forgetFacts(visit, readings, forwarded);
+  const mayHaveChangedFacts = forwarded && call.tool !== undefined && call.tool.own.annotations?.readOnlyHint !== true;
+  const factsChanged = readings !== undefined && readings.size > 0 && forgetFacts(visit, readings, mayHaveChangedFacts);
   const changed = userChanged || factsChanged || before?.step !== after?.step || before?.state !== after?.state;
 
   let told: string | undefined;

@@ -31,6 +31,8 @@ export interface Call extends Subject {
   /** What was remembered when the call was judged, and what is now. Absent if nothing could or had to be read. */
   judgedOn?: Snapshot;
   latest?: Snapshot;
+  /** The limits and consents that it has met, once it may go. */
+  tolls?: string[];
   /** While the upstream works: stops waiting, which leaves the outcome unknown. */
   abandon?(): void;
   /** The facts that it was judged on. */

@@ -1,3 +1,4 @@
+import { nextBatch } from '../../common/batch.ts';
 import type { JsonObject } from '../../mcp/json.ts';
 import type { Outcome, Relay, Upstream } from '../../upstream/types.ts';
 import { CANNOT_ANSWER, canAnswer, metaForUpstream, wants } from '../relayed.ts';
@@ -28,6 +29,7 @@ export async function forward(call: Call, pass: Pass): Promise<Outcome> {
   });
   channel.onCancel = undefined;
   audit.upstreamMs = performance.now() - sentAt;
+  await nextBatch();
   return outcome;
 }
 

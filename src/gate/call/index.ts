@@ -1,8 +1,17 @@
 import { isObject } from '../../mcp/json.ts';
 import { ErrorCode, rpcError } from '../../mcp/protocol.ts';
-import { hiddenFrom, normaliseUri, type Plan, planFor, type Refusal, type Target } from '../../policy/index.ts';
+import {
+  hiddenFrom,
+  isGrantedByName,
+  MAX_URI_LENGTH,
+  normaliseUri,
+  planFor,
+  type Refusal,
+  type Target,
+} from '../../policy/index.ts';
+import type { Upstream } from '../../upstream/types.ts';
 import { openRecord } from '../audit.ts';
-import { CHANGED_DEFINITION, refusal, UNKNOWN } from '../refusals.ts';
+import { CHANGED_DEFINITION, NOT_YET_ANSWERED, UNKNOWN, URI_TOO_LONG } from '../refusals.ts';
 import type { Reply } from '../request.ts';
 import { resourcePlan, routeResource } from '../view/routes.ts';
 import type { Visit } from '../visit.ts';
@@ -11,9 +20,7 @@ import { withParking } from './parking.ts';
 import { run } from './run.ts';
 import { tellRefusal } from './tell.ts';
 
-const UPSTREAM_DOWN = refusal('unavailable', 'The server that may offer this has not answered yet. Try again shortly.');
-
-export async function callTool(visit: Visit): Promise<Reply> {
+export function callTool(visit: Visit): Reply | Promise<Reply> {
   const { name } = visit.request.params;
   if (typeof name !== 'string') return rpcError(ErrorCode.invalidParams, 'name must be a string');
 
@@ -21,25 +28,26 @@ export async function callTool(visit: Visit): Promise<Reply> {
   if (tool) return begin(visit, name, { plan: tool.plan, upstream: tool.upstream, tool });
 
   const changed = visit.view.unpinned.get(name);
-  if (changed && !isHidden(visit, changed.plan)) {
+  if (changed && !hiddenFrom(changed.plan, visit.request.identity.user)) {
     return tellRefusal(callOf(visit, name, { ...changed, tool: changed }), CHANGED_DEFINITION);
   }
-  return refuseAbsent(visit, { kind: 'tool', name });
+  return refuseAbsent(visit, name, { kind: 'tool', name });
 }
 
-export async function getPrompt(visit: Visit): Promise<Reply> {
+export function getPrompt(visit: Visit): Reply | Promise<Reply> {
   const { name } = visit.request.params;
   if (typeof name !== 'string') return rpcError(ErrorCode.invalidParams, 'name must be a string');
   const prompt = visit.view.prompts.byName.get(name);
-  return prompt ? begin(visit, name, prompt) : refuseAbsent(visit, { kind: 'prompt', name, upstream: '' });
+  return prompt ? begin(visit, name, prompt) : refuseAbsent(visit, name, { kind: 'prompt', name, upstream: '' });
 }
 
-export async function readResource(visit: Visit): Promise<Reply> {
+export function readResource(visit: Visit): Reply | Promise<Reply> {
   const asked = visit.request.params.uri;
   if (typeof asked !== 'string') return rpcError(ErrorCode.invalidParams, 'uri must be a string');
+  if (asked.length > MAX_URI_LENGTH) return URI_TOO_LONG;
   const uri = normaliseUri(asked);
   const upstream = uri === undefined ? undefined : routeResource(visit.view, uri);
-  if (uri === undefined || !upstream) return refuseAbsent(visit, { kind: 'resource', uri: asked });
+  if (uri === undefined || !upstream) return refuseAbsent(visit, asked, { kind: 'resource', uri: asked });
   return begin(visit, asked, { plan: resourcePlan(visit, uri), upstream });
 }
 
@@ -60,20 +68,21 @@ function begin(visit: Visit, name: string, subject: Subject): Promise<Reply> {
   const call = callOf(visit, name, subject);
   // Ahead of any wait, read or complaint, each of which would tell what is hidden from what is absent.
   const hidden = visit.endpoint.policy.enforce && hiddenFrom(call.plan, visit.request.identity.user);
-  if (hidden) return tellRefusal(call, hidden);
+  if (hidden) return tellRefusal(call, unseen(visit, hidden));
   return call.channel.ask ? run(call) : withParking(call, run);
 }
 
-const isHidden = ({ request }: Visit, plan: Plan): boolean => hiddenFrom(plan, request.identity.user) !== undefined;
-
-/** What no catalog has is unknown, unless it would be granted on an upstream whose catalog is missing. */
-function refuseAbsent(visit: Visit, target: Target): Promise<Reply> {
-  const { policy } = visit.endpoint;
-  const mayExist = visit.view.missing.some(
-    ({ name }) =>
-      !isHidden(visit, planFor(policy, target.kind === 'resource' ? target : { ...target, upstream: name })),
-  );
-  const refused: Refusal = mayExist ? UPSTREAM_DOWN : UNKNOWN;
-  const name = target.kind === 'resource' ? target.uri : target.name;
-  return tellRefusal(callOf(visit, name, { plan: planFor(policy, target) }), refused);
+function refuseAbsent(visit: Visit, name: string, target: Target): Promise<Reply> {
+  const { endpoint, view, request } = visit;
+  const isExpectedOf = ({ name: upstream }: Upstream): boolean => {
+    const plan = planFor(endpoint.policy, target.kind === 'resource' ? target : { ...target, upstream });
+    return isGrantedByName(plan) && !hiddenFrom(plan, request.identity.user);
+  };
+  // Under a wildcard, "unavailable" for what is absent would set apart what is hidden.
+  const refused = view.missing.some(isExpectedOf) ? NOT_YET_ANSWERED : unseen(visit, UNKNOWN);
+  return tellRefusal(callOf(visit, name, { plan: planFor(endpoint.policy, target) }), refused);
 }
+
+/** With no catalog at all, nothing is known of any name. */
+const unseen = ({ view }: Visit, refused: Refusal): Refusal =>
+  view.sources.length === 0 && view.missing.length > 0 ? NOT_YET_ANSWERED : refused;

@@ -46,6 +46,10 @@ export async function reserve(call: Call, charges: Charge[]): Promise<Reservatio
   }
 }
 
+/** Those that count successes, rather than calls. */
+export const refundable = (reservations: Reservation[]): Reservation[] =>
+  reservations.filter(({ charge }) => charge.refundable);
+
 /** If the store is down, the charges stay counted. */
 export async function refund(call: Call, reservations: Reservation[]): Promise<void> {
   const { store, telemetry } = call.visit.endpoint.services;

@@ -102,7 +102,7 @@ class Parking implements Channel {
 
     const inputRequests = Object.fromEntries([...this.#questions].map(([key, { request }]) => [key, request]));
     try {
-      round.reply({ result: await inputRequired(this.#call, inputRequests, { parked }) });
+      round.reply({ result: await inputRequired(this.#call, inputRequests, { parked, tolls: this.#call.tolls }) });
     } catch {
       resume(null);
       round.reply(rpcError(ErrorCode.internal, 'The gateway cannot reach its stored state'));

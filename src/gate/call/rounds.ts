@@ -1,7 +1,9 @@
 import { createHmac, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
 import { canonicalJson, type JsonObject } from '../../mcp/json.ts';
+import type { Permit, Refusal } from '../../policy/index.ts';
 import { sharedSecret, take, update } from '../../store/records.ts';
 import type { Key, Store } from '../../store/store.ts';
+import { refusal } from '../refusals.ts';
 import type { Call } from './call.ts';
 import type { Reservation } from './limits.ts';
 
@@ -11,6 +13,8 @@ export interface Round {
   form?: string;
   /** Present once a round has been forwarded: the call has paid its limits and had its `before` effects. */
   reservations?: Reservation[];
+  /** The limits and consents that it met then. */
+  tolls?: string[];
   /** The upstream's own `requestState`. */
   upstreamState?: unknown;
   /** Names a call that some replica still holds open with its upstream. */
@@ -51,4 +55,15 @@ export function createRounds(store: Store, lifetimeMs: number): Rounds {
 export async function inputRequired(call: Call, inputRequests: unknown, round: Round): Promise<JsonObject> {
   const requestState = await call.visit.endpoint.services.rounds.issue(call, round);
   return { resultType: 'input_required', inputRequests, requestState };
+}
+
+export const tollsOf = ({ charges, consents }: Permit): string[] => [
+  ...charges.flatMap(({ rule, by, amount, enforce }) => (enforce ? JSON.stringify([rule.id, by, amount]) : [])),
+  ...consents.map(({ kind, rule, text }) => JSON.stringify([kind, rule.id, text])),
+];
+
+/** Limits and consents are met once for all rounds, so a later round must not come under others, or larger amounts. */
+export function unmetTolls({ tolls = [] }: Round, permit: Permit): Refusal | undefined {
+  if (tollsOf(permit).every((toll) => tolls.includes(toll))) return undefined;
+  return refusal('condition', 'Things have changed since this call began. Make the call again, from the start.');
 }

@@ -10,7 +10,9 @@ import { askToConfirm } from './confirm.ts';
 import { forward } from './forward.ts';
 import { judge } from './judge.ts';
 import { keepLease } from './lease.ts';
+import { refund, refundable } from './limits.ts';
 import { abandonParked, resumeParked } from './resume.ts';
+import { type Round, unmetTolls } from './rounds.ts';
 import { type Settlement, settle } from './settle.ts';
 import { tellInvalid, tellOutcome, tellQuestion, tellRefusal } from './tell.ts';
 
@@ -31,14 +33,19 @@ export async function run(call: Call): Promise<Reply> {
     if (typeof request.params.requestState === 'string') {
       call.round = await rounds.redeem(call, request.params.requestState);
       if (!call.round) return tellInvalid(call, BAD_ROUND.error);
-      if (call.round.parked) return await resume(call, call.round.parked);
+      if (call.round.parked) return await resume(call, call.round, call.round.parked);
     }
 
     const step = call.plan.hasAfter
       ? ((await turns.take(place.scope, limits.busyAfter, () => perform(call))) ?? (await perform(call, BUSY)))
       : await perform(call);
 
-    if (step.kind === 'refusal') return await tellRefusal(call, step);
+    if (step.kind === 'outdated') return await step.retry(request);
+    if (step.kind === 'refusal') {
+      // Its earlier rounds will now never lead to a result.
+      if (call.round?.reservations) await refund(call, refundable(call.round.reservations));
+      return await tellRefusal(call, step);
+    }
     if (step.kind === 'invalid') return tellInvalid(call, step.error);
     if (step.kind === 'elicit') return tellQuestion(call, await askToConfirm(call, step));
     return await tellOutcome(call, step);
@@ -67,11 +74,12 @@ async function perform(call: Call, refused?: Refusal): Promise<Settlement | Excl
 }
 
 /** The upstream is still waiting for this round's answers, which reach it only if the rules still allow the call. */
-async function resume(call: Call, parked: string): Promise<Reply> {
+async function resume(call: Call, round: Round, parked: string): Promise<Reply> {
   const decision = await judge(call).then((judgement) => judgement.decision, refusalFor);
-  if (decision.kind === 'permit' || !call.visit.endpoint.policy.enforce) return resumeParked(call, parked);
+  const refused = decision.kind === 'permit' ? unmetTolls(round, decision) : decision;
+  if (!refused || !call.visit.endpoint.policy.enforce) return resumeParked(call, parked);
   await abandonParked(call, parked);
-  return tellRefusal(call, decision);
+  return tellRefusal(call, refused);
 }
 
 function malformed({ arguments: args, requestState, inputResponses }: JsonObject): string | undefined {

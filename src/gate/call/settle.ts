@@ -10,7 +10,7 @@ import { refusal, refusalFor } from '../refusals.ts';
 import type { Pass } from './admit.ts';
 import type { Call } from './call.ts';
 import { endLease, holdsLease, releaseLease } from './lease.ts';
-import { type Reservation, refund } from './limits.ts';
+import { type Reservation, refund, refundable } from './limits.ts';
 
 /** How long a result is held back while the store cannot take its effects. */
 const STORE_PATIENCE_MS = 5000;
@@ -37,7 +37,7 @@ export async function settle(call: Call, pass: Pass, outcome: Outcome): Promise<
 
   if (ending === 'failed' || ending === 'not_sent') {
     const neverForwarded = ending === 'not_sent' && !call.round?.reservations;
-    await refund(call, neverForwarded ? reservations : reservations.filter(({ charge }) => charge.refundable));
+    await refund(call, neverForwarded ? reservations : refundable(reservations));
   }
   if (!remembers) return settlement;
 

@@ -3,14 +3,18 @@ import type { RpcError } from '../../mcp/protocol.ts';
 import { currentStep, type Refusal } from '../../policy/index.ts';
 import { closeRecord, noteRefusal } from '../audit.ts';
 import { addHint, givesHints, type Hint, hintFor } from '../hints.ts';
-import { REFUSAL_KEY, refusal, refusalError } from '../refusals.ts';
-import { dropOwnKeys } from '../relayed.ts';
+import { notFound, REFUSAL_KEY, refusal, refusalError } from '../refusals.ts';
+import { metaForClient } from '../relayed.ts';
 import type { Reply } from '../request.ts';
+import { recallVisit } from '../visit.ts';
 import { announceChanges } from './announce.ts';
 import type { Call } from './call.ts';
 import { recallFor } from './judge.ts';
 import { inputRequired } from './rounds.ts';
 import type { Settlement } from './settle.ts';
+
+/** While a call this slow ran, another may have moved the conversation on. */
+const OVERTAKEN_MS = 10;
 
 const RESTARTED = 'The server had lost its session, so what it held for this conversation is gone.';
 const FORGOTTEN = 'The call worked, but the gateway could not record it. Do not repeat it.';
@@ -39,16 +43,18 @@ export async function tellOutcome(
   if ('error' in outcome) return close(call, { error: outcome.error });
 
   const { result } = outcome;
-  dropOwnKeys(result);
+  result._meta = metaForClient(result._meta);
   if (ending === 'input_required') {
-    const round = { reservations, upstreamState: result.requestState };
+    const round = { reservations, tolls: call.tolls, upstreamState: result.requestState };
     return close(call, { result: { ...result, ...(await inputRequired(call, result.inputRequests, round)) } });
   }
   if (call.plan.target.kind === 'resource') Object.assign(result, cacheHints(call, result));
 
   const hint = await hintAfter(call);
-  const notes = [...(outcome.restarted ? [RESTARTED] : []), ...(forgotten ? [FORGOTTEN] : [])];
-  if (hint) addHint(result, hint, tool?.carriesInstructions === true, notes);
+  if (hint) {
+    const notes = [...sessionNotes(call, outcome.restarted), ...(forgotten ? [FORGOTTEN] : [])];
+    addHint(result, hint, tool?.carriesInstructions === true, notes);
+  }
   return close(call, { result, outputSchema: tool?.own.outputSchema });
 }
 
@@ -58,7 +64,8 @@ export async function tellRefusal(call: Call, refused: Refusal): Promise<Reply> 
   if (audit.result !== 'cancelled') noteRefusal(audit, refused, 'refused');
   const { kind } = plan.target;
   if (!refused.hidden) await announceChanges(call, audit.result !== undefined);
-  if (refused.hidden || kind !== 'tool') return close(call, refusalError(kind, name, refused, audit.id));
+  if (refused.hidden) return close(call, notFound(kind, name, call.visit.view.missing.length > 0));
+  if (kind !== 'tool') return close(call, refusalError(kind, name, refused, audit.id));
 
   const { reason, message, challenge } = refused;
   const result: JsonObject = {
@@ -70,7 +77,7 @@ export async function tellRefusal(call: Call, refused: Refusal): Promise<Reply> 
   };
   if (!call.latest && reason !== 'unavailable') await recallFor(call).catch(() => undefined);
   const hint = await hintAfter(call);
-  if (hint) addHint(result, hint, true, []);
+  if (hint) addHint(result, hint, true, sessionNotes(call));
   return close(call, { result, challenge });
 }
 
@@ -86,10 +93,16 @@ export function tellInvalid(call: Call, error: RpcError): Reply {
   return close(call, { error });
 }
 
-const hintAfter = ({ visit, plan, latest }: Call): Promise<Hint> | undefined =>
-  latest && plan.target.kind === 'tool' && givesHints(visit.endpoint.policy)
-    ? hintFor(visit, latest.memory)
-    : undefined;
+function hintAfter({ visit, plan, latest, audit }: Call): Hint | Promise<Hint> | undefined {
+  if (!latest || plan.target.kind !== 'tool' || !givesHints(visit.endpoint.policy)) return undefined;
+  if (plan.hasAfter || (audit.upstreamMs ?? 0) < OVERTAKEN_MS) return hintFor(visit, latest.memory);
+  return recallVisit(visit, visit.view.tools.lister.readsUserState)
+    .catch(() => latest)
+    .then(({ memory }) => hintFor(visit, memory));
+}
+
+const sessionNotes = ({ visit: { endpoint, place } }: Call, restarted = false): string[] =>
+  endpoint.services.facts.restarted.delete(place.scope) || restarted ? [RESTARTED] : [];
 
 /** A client must not answer from its cache what the step or the state may forbid by then. */
 const cacheHints = ({ plan }: Call, { ttlMs }: JsonObject): JsonObject => ({

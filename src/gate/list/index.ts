@@ -5,7 +5,7 @@ import type { Reply } from '../request.ts';
 import type { Entry } from '../view/offer.ts';
 import { resourcePlan, showsWidget } from '../view/routes.ts';
 import type { Shelf } from '../view/view.ts';
-import { listsLive, recallVisit, type Visit } from '../visit.ts';
+import { listsAgain, listsLive, recallVisit, type Visit } from '../visit.ts';
 import { serialisedTools } from './tools.ts';
 
 /** Gated lists differ by caller, and a reload may change them at any time. */
@@ -28,7 +28,7 @@ async function listingOf(visit: Visit, shelf: Shelf): Promise<Listing> {
 function cannotList(visit: Visit): Reply | undefined {
   if (visit.request.params.cursor) return rpcError(ErrorCode.invalidParams, 'Unknown cursor: lists have one page');
   const { missing } = visit.view;
-  if (missing.length === 0 || listsLive(visit)) return undefined;
+  if (missing.length === 0 || listsAgain(visit)) return undefined;
   // A client that takes a snapshot would keep a partial list for good.
   const names = missing.map(({ name }) => name).join(', ');
   return rpcError(ErrorCode.internal, `The list is incomplete, because ${names} has not answered yet. Try again.`);

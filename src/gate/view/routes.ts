@@ -33,7 +33,8 @@ export function routeResource(view: View, uri: string): Upstream | undefined {
   const showing = view.widgets.get(uri)?.map((index) => view.tools.entries[index]?.upstream);
   if (showing) return only([...new Set(showing)]);
 
-  const serving = view.sources.filter(({ catalog }) => catalog.capabilities.resources);
+  const isAlone = view.sources.length === 1 && view.missing.length === 0;
+  const serving = view.sources.filter(({ catalog }) => isAlone || catalog.capabilities.resources);
   if (serving.length === 1) return serving[0]?.upstream;
 
   const scored = serving.map(({ upstream, catalog }) => {

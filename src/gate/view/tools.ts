@@ -4,6 +4,7 @@ import { type MirroredArgument, mirroredArguments } from '../../mcp/routing-head
 import { type Plan, type Policy, planFor } from '../../policy/index.ts';
 import type { Upstream } from '../../upstream/types.ts';
 import { canCarryInstructions, givesHints, withInstructionsProperty } from '../hints.ts';
+import { metaForClient } from '../relayed.ts';
 import type { Entry } from './offer.ts';
 
 export interface ToolEntry extends Entry<ToolDefinition> {
@@ -22,12 +23,13 @@ export function toolEntry(policy: Policy, own: ToolDefinition, upstream?: Upstre
   const name = upstream?.publicName(own.name) ?? own.name;
   const carriesInstructions = givesHints(policy) && canCarryInstructions(outputSchema);
 
-  const definition: ToolDefinition = { ...own, name };
+  const definition: ToolDefinition = { ...own, name, _meta: metaForClient(own._meta) };
   if (policy.enforce) {
     if (inputSchema && plan.injected.length > 0) definition.inputSchema = without(inputSchema, plan.injected);
     if (outputSchema && carriesInstructions) definition.outputSchema = withInstructionsProperty(outputSchema);
     const securitySchemes = schemesFor(policy, plan, own);
-    if (securitySchemes) Object.assign(definition, { securitySchemes, _meta: { ...own._meta, securitySchemes } });
+    if (securitySchemes)
+      Object.assign(definition, { securitySchemes, _meta: { ...definition._meta, securitySchemes } });
   }
 
   const { visibility } = uiOf(own);

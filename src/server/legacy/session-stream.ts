@@ -7,10 +7,10 @@ import { LIST_KINDS } from '../../mcp/protocol.ts';
 import type { Exchange } from '../exchange.ts';
 import { openStandingStream } from '../standing-stream.ts';
 import { LegacyChannel } from './channel.ts';
+import { sessionChanged } from './sessions.ts';
 
 const LIST_ROOTS = { method: 'roots/list' };
 
-export const sessionChanged = (id: string): Topic<null> => `session:${id}`;
 export const rootsChanged = (id: string): Topic<null> => `roots:${id}`;
 const streamOpened = (id: string): Topic<string> => `stream:${id}`;
 

@@ -1,34 +1,34 @@
-import { randomBytes, randomInt } from 'node:crypto';
+import { randomInt, randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Limits } from '../../config/limits.ts';
-import type { JsonObject } from '../../mcp/json.ts';
-import { ErrorCode, type LogLevel } from '../../mcp/protocol.ts';
+import type { Topic } from '../../gate/bus.ts';
+import type { Services } from '../../gate/endpoint.ts';
+import { ErrorCode } from '../../mcp/protocol.ts';
 import type { Conversation } from '../../policy/index.ts';
 import { decode, digest, encode, update } from '../../store/records.ts';
-import type { Key, Store } from '../../store/store.ts';
+import type { Key } from '../../store/store.ts';
+import type { Declared } from '../client.ts';
 import { Rejected } from '../exchange.ts';
 
-const SESSION_ID = /^(\d{1,16})\.[\w-]{22}$/;
+const SESSION_ID = /^(\d{1,16})\.[\w-]{36}$/;
 const LARGEST_RECORD = 64 * 1024;
 const PROBES = 8;
 const LONGEST_TOUCH_INTERVAL_MS = 60_000;
 
-export interface SessionRecord {
+export const sessionChanged = (id: string): Topic<null> => `session:${id}`;
+
+export interface SessionRecord extends Declared {
   id: string;
   /** The policy's and the user's keys. */
   policy: string;
   user: string;
-  clientInfo?: JsonObject;
-  capabilities: JsonObject;
   /** Its client opens sessions at will, so losing this one loses nothing. */
   disposable?: boolean;
-  logLevel?: LogLevel;
   conversation?: Conversation;
   subscriptions?: string[];
   touched: number;
 }
 
-/** All fail with `StoreUnavailable`. */
+/** All fail with `StoreUnavailable`. A session's stream, in whichever replica, hears of `change` and `close`. */
 export interface Sessions {
   open(fields: Omit<SessionRecord, 'id' | 'touched'>): Promise<SessionRecord>;
   /** Finding a session counts as using it. */
@@ -41,7 +41,8 @@ export interface Sessions {
  * Sessions lie in a table of `limits.sessions.total` slots, of which each user can reach `perUser`. That caps both
  * with no index to keep. When the slots that a new session tries are all taken, it replaces the least needed of them.
  */
-export function createSessions(store: Store, { perUser, total, idle }: Limits['sessions']): Sessions {
+export function createSessions({ store, bus, limits }: Services): Sessions {
+  const { perUser, total, idle } = limits.sessions;
   const touchInterval = Math.min(idle / 10, LONGEST_TOUCH_INTERVAL_MS);
   const ttlMs = Math.ceil(idle + touchInterval);
   const keyOf = (slot: number | string): Key => ({ partition: `session:${slot}`, name: 'session' });
@@ -88,16 +89,12 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
     );
   }
 
-  const sessions: Sessions = {
+  return {
     async open(fields) {
       const base = Buffer.from(digest(fields.policy, fields.user), 'base64url').readUIntBE(0, 6);
       const anySlot = (): number => (base + randomInt(perUser)) % total;
       for (let target: { slot: number; text?: string } = { slot: anySlot() }; ; ) {
-        const session = {
-          ...fields,
-          id: `${target.slot}.${randomBytes(16).toString('base64url')}`,
-          touched: Date.now(),
-        };
+        const session = { id: `${target.slot}.${randomUUID()}`, touched: Date.now(), ...fields };
         const { partition, name } = keyOf(target.slot);
         if (await store.commit(partition, [{ name, expected: target.text, value: bounded(session), ttlMs }]))
           return session;
@@ -111,21 +108,27 @@ export function createSessions(store: Store, { perUser, total, idle }: Limits['s
       if (session?.id !== id) return undefined;
       usedAt.set(session, Date.now());
       // If the store has just gone down, the next request tries again.
-      if (Date.now() - session.touched > touchInterval) sessions.change(id, () => ({})).catch(() => {});
+      if (Date.now() - session.touched > touchInterval) alter(id, touched).catch(() => {});
       return session;
     },
 
-    change: (id, changes) =>
-      alter(id, (session) => {
-        const changed = { ...session, ...changes(session), touched: Date.now() };
+    async change(id, changes) {
+      await alter(id, (session) => {
+        const changed = touched({ ...session, ...changes(session) });
         bounded(changed);
         return changed;
-      }),
+      });
+      await bus.emit(sessionChanged(id), null);
+    },
 
-    close: (id) => alter(id, () => undefined),
+    async close(id) {
+      await alter(id, () => undefined);
+      await bus.emit(sessionChanged(id), null);
+    },
   };
-  return sessions;
 }
+
+const touched = (session: SessionRecord): SessionRecord => ({ ...session, touched: Date.now() });
 
 function bounded(session: SessionRecord): string {
   const text = encode(session);

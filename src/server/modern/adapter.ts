@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { profileOf } from '../../gate/clients.ts';
 import { describe } from '../../gate/describe.ts';
 import { handle } from '../../gate/index.ts';
 import { UNCACHEABLE } from '../../gate/list/index.ts';
@@ -15,6 +14,7 @@ import {
   MODERN_VERSION,
 } from '../../mcp/protocol.ts';
 import type { ClientMessage, ClientRequest } from '../body.ts';
+import { clientOf, declaredIn } from '../client.ts';
 import { type Exchange, malformed, SERVER_INFO, sendReply } from '../exchange.ts';
 import { checkArgumentHeaders, checkRoutingHeaders } from '../mirrors.ts';
 import type { Responder } from '../responder.ts';
@@ -54,7 +54,7 @@ export async function serveModern(exchange: Exchange, message: ClientMessage): P
     meta,
     headers,
     identity,
-    client: clientOf(headers, message),
+    client: clientIn(headers, message),
     channel: channelOf(responder),
     checkMirrors: (mirrored) => checkArgumentHeaders(headers, message, mirrored),
   };
@@ -68,7 +68,7 @@ export async function serveModern(exchange: Exchange, message: ClientMessage): P
   sendReply(exchange, id, request, reply, 'error' in reply ? ERROR_STATUS.get(reply.error.code) : undefined);
 }
 
-function clientOf(headers: IncomingHttpHeaders, message: ClientRequest): Client {
+function clientIn(headers: IncomingHttpHeaders, message: ClientRequest): Client {
   const {
     [Meta.protocolVersion]: version,
     [Meta.clientCapabilities]: capabilities,
@@ -90,10 +90,9 @@ function clientOf(headers: IncomingHttpHeaders, message: ClientRequest): Client 
     throw malformed(`${Meta.logLevel} must be one of ${LOG_LEVELS.join(', ')}`, ErrorCode.invalidParams);
   }
 
-  const info = isObject(clientInfo) ? clientInfo : undefined;
-  const name = typeof info?.name === 'string' ? info.name : undefined;
-  const profile = profileOf(name, headers['x-anthropic-client']);
-  return { profile, name, info, capabilities, logLevel: logLevel as LogLevel | undefined, takesLogs: false };
+  const declared = declaredIn(headers, clientInfo, capabilities);
+  declared.logLevel = logLevel as LogLevel | undefined;
+  return clientOf(headers, declared, { takesLogs: false });
 }
 
 /** In this era, hanging up is how a client cancels. */

@@ -1,11 +1,12 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inBatches, nextBatch } from '../../common/batch.ts';
 import type { Logger } from '../../telemetry/types.ts';
 import { createHealth } from '../health.ts';
 import { onlyChecks, type Store, StoreUnavailable, type Write } from '../store.ts';
 import { claimFolder } from './claim.ts';
-import { type Change, NEVER } from './database.ts';
-import { openTable } from './table.ts';
+import { type Entry, NEVER } from './database.ts';
+import { liveValue, openTable } from './table.ts';
 
 const CHECKPOINT_MS = 100;
 const RETRY_MS = 1000;
@@ -19,10 +20,10 @@ function keyOf(partition: string, name: string): string {
   return key;
 }
 
-const changeOf = (partition: string, { name, value, ttlMs }: Write): Change => [
-  keyOf(partition, name),
-  { value, expiresAt: ttlMs === undefined ? NEVER : Math.min(Date.now() + ttlMs, NEVER) },
-];
+const entryOf = ({ value, ttlMs }: Write): Entry => ({
+  value,
+  expiresAt: ttlMs === undefined ? NEVER : Math.min(Date.now() + ttlMs, NEVER),
+});
 
 /** A store in a folder, for one process. */
 export async function openEmbeddedStore(folder: string, log: Logger): Promise<Store> {
@@ -50,6 +51,7 @@ export async function openEmbeddedStore(folder: string, log: Logger): Promise<St
   planCheckpoint();
 
   async function close(): Promise<void> {
+    await nextBatch();
     await checkpointing;
     clearTimeout(timer);
     await checkpoint();
@@ -61,6 +63,28 @@ export async function openEmbeddedStore(folder: string, log: Logger): Promise<St
     if (closing) throw new StoreUnavailable('the store is closed');
   }
 
+  /** One journal line serves all the commits of a tick. Each sees those before it, and no reader sees any until then. */
+  const commit = inBatches((commits: { keys: string[]; writes: Write[] }[]) => {
+    // While checkpoints fail, more commits would only pile up in memory.
+    if (!health.isUp()) throw new StoreUnavailable(`cannot write to ${folder}`);
+    const staged = new Map<string, Entry>();
+    const current = (key: string): string | undefined =>
+      staged.has(key) ? liveValue(staged.get(key)) : table.get(key);
+    const results = commits.map(({ keys, writes }) => {
+      if (keys.some((key, at) => current(key) !== writes[at]?.expected)) return false;
+      writes.forEach((write, at) => {
+        if (!onlyChecks(write)) staged.set(keys[at] as string, entryOf(write));
+      });
+      return true;
+    });
+    try {
+      if (staged.size > 0) table.apply([...staged]);
+    } catch (error) {
+      throw health.failed(error);
+    }
+    return results;
+  });
+
   return {
     async read(partition, names) {
       assertOpen();
@@ -69,16 +93,7 @@ export async function openEmbeddedStore(folder: string, log: Logger): Promise<St
 
     async commit(partition, writes) {
       assertOpen();
-      // While checkpoints fail, more commits would only pile up in memory.
-      if (!health.isUp()) throw new StoreUnavailable(`cannot write to ${folder}`);
-      if (writes.some(({ name, expected }) => table.get(keyOf(partition, name)) !== expected)) return false;
-      const changes = writes.filter((write) => !onlyChecks(write)).map((write) => changeOf(partition, write));
-      try {
-        if (changes.length > 0) table.apply(changes);
-      } catch (error) {
-        throw health.failed(error);
-      }
-      return true;
+      return await commit({ keys: writes.map(({ name }) => keyOf(partition, name)), writes });
     },
 
     // There is no other replica to reach or to hear from.

@@ -1,3 +1,4 @@
+import { inBatches, nextBatch } from '../../common/batch.ts';
 import type { RedisConfig } from '../../config/store.ts';
 import type { Logger } from '../../telemetry/types.ts';
 import { createHealth } from '../health.ts';
@@ -5,7 +6,7 @@ import type { Store } from '../store.ts';
 import { primaries } from './client.ts';
 import { connect } from './connection.ts';
 import { createInbox } from './messages.ts';
-import { commitArguments, defineScripts } from './scripts.ts';
+import { type Commit, commitArguments, defineScripts } from './scripts.ts';
 import { warnOfLosses } from './settings.ts';
 
 /** A store on Redis or Valkey, for any number of replicas. */
@@ -37,22 +38,37 @@ export async function openRedisStore(config: RedisConfig, folder: string, log: L
   client.on('reconnecting', () => subscriptions.isOpen() && subscriptions.client.disconnect(true));
   await probe().catch(() => {});
 
+  // A command costs the client far more than a key does. But in a Cluster, each may name only one partition.
+  const gathered = <Item, Result>(run: (items: Item[]) => Promise<Result[]>): ((item: Item) => Promise<Result>) =>
+    config.cluster ? async (item) => (await run([item]))[0] as Result : inBatches(run);
+
+  const read = gathered(async (reads: string[][]) => {
+    const values = await send(() => client.mget(reads.flat()));
+    let at = 0;
+    return reads.map((keys) => keys.map(() => values[at++] ?? undefined));
+  });
+  const commit = gathered(async (commits: Commit[]) =>
+    (await send(() => scripts.commitAll(commitArguments(commits)))).map(Boolean),
+  );
+  const publishers = new Map<string, (message: string) => Promise<void>>();
+  const publisher = (channel: string): ((message: string) => Promise<void>) =>
+    inBatches(async (messages: string[]): Promise<undefined[]> => {
+      await send(() => scripts.publishInOrder(channelPrefix + channel, messages));
+      return [];
+    });
+
   return {
-    async read(partition, names) {
-      if (names.length === 0) return [];
+    read(partition, names) {
       const start = keyPrefix(partition);
-      const values = await send(() => client.mget(names.map((name) => start + name)));
-      return values.map((value) => value ?? undefined);
+      return names.length === 0 ? Promise.resolve([]) : read(names.map((name) => start + name));
     },
 
-    async commit(partition, writes) {
-      return (
-        (await send(() => scripts.commitWrites(writes.length, commitArguments(keyPrefix(partition), writes)))) === 1
-      );
-    },
+    commit: (partition, writes) => commit({ keyPrefix: keyPrefix(partition), writes }),
 
-    async publish(channel, message) {
-      await send(() => scripts.publishInOrder(channelPrefix + channel, inbox.sender + message));
+    publish(channel, message) {
+      const publish = publishers.get(channel) ?? publisher(channel);
+      publishers.set(channel, publish);
+      return publish(inbox.sender + message);
     },
 
     subscribe: (channel, listener) => inbox.subscribe(channelPrefix + channel, listener),
@@ -60,6 +76,7 @@ export async function openRedisStore(config: RedisConfig, folder: string, log: L
     healthy: () => commands.isOpen() && health.isUp(),
 
     async close() {
+      await nextBatch();
       // Its answer comes after those of the commands in flight.
       await send(() => client.ping()).catch(() => {});
       commands.close();

@@ -1,45 +1,63 @@
 import { onlyChecks, type Write } from '../store.ts';
 import type { Client } from './client.ts';
 
-/** Each key has three arguments. The first is the expected value after "=", or empty if the key must be absent. */
+/**
+ * Runs several commits, each all or nothing. The first argument lists how many keys each has. Then each key has three:
+ * the expected value after "=", or nothing if the key must be absent; what to do; and the new value.
+ */
 const COMMIT = `
-for i, key in ipairs(KEYS) do
-  local found = redis.call('GET', key)
-  if (found and '=' .. found or '') ~= ARGV[3 * i - 2] then return 0 end
+local results, last = {}, 0
+for count in string.gmatch(ARGV[1], '%d+') do
+  local first, holds = last + 1, 1
+  last = last + count
+  for i = first, last do
+    local found = redis.call('GET', KEYS[i])
+    if (found and '=' .. found or '') ~= ARGV[3 * i - 1] then holds = 0 end
+  end
+  for i = first, holds * last do
+    local key, action, value = KEYS[i], ARGV[3 * i], ARGV[3 * i + 1]
+    if action == 'delete' then redis.call('DEL', key)
+    elseif action == 'keep' then redis.call('SET', key, value)
+    elseif action ~= 'check' then redis.call('SET', key, value, 'PX', action) end
+  end
+  results[#results + 1] = holds
 end
-for i, key in ipairs(KEYS) do
-  local action, value = ARGV[3 * i - 1], ARGV[3 * i]
-  if action == 'delete' then redis.call('DEL', key)
-  elseif action == 'keep' then redis.call('SET', key, value)
-  elseif action ~= 'check' then redis.call('SET', key, value, 'PX', action) end
-end
-return 1`;
+return results`;
 
 /** With the channel as a key, a Cluster takes all its messages at one node, which keeps them in order. */
-const PUBLISH = `return redis.call('PUBLISH', KEYS[1], ARGV[1])`;
+const PUBLISH = `for _, message in ipairs(ARGV) do redis.call('PUBLISH', KEYS[1], message) end`;
+
+export interface Commit {
+  keyPrefix: string;
+  writes: Write[];
+}
 
 export interface Scripts {
-  commitWrites(keyCount: number, keysAndArguments: string[]): Promise<0 | 1>;
-  publishInOrder(channel: string, message: string): Promise<number>;
+  commitAll(keyCountKeysAndArguments: string[]): Promise<(0 | 1)[]>;
+  publishInOrder(channel: string, messages: string[]): Promise<null>;
 }
 
 export function defineScripts(client: Client): Scripts {
-  client.defineCommand('commitWrites', { lua: COMMIT });
+  client.defineCommand('commitAll', { lua: COMMIT });
   client.defineCommand('publishInOrder', { lua: PUBLISH, numberOfKeys: 1 });
   return client as Client & Scripts;
 }
 
-export function commitArguments(keyPrefix: string, writes: Write[]): string[] {
-  const all = writes.map(({ name }) => keyPrefix + name);
-  for (const write of writes) {
-    const action = actionOf(write);
-    all.push(
-      write.expected === undefined ? '' : `=${write.expected}`,
-      action,
-      (action !== 'check' && write.value) || '',
-    );
+export function commitArguments(commits: Commit[]): string[] {
+  const keys: string[] = [];
+  const values = [commits.map(({ writes }) => writes.length).join()];
+  for (const { keyPrefix, writes } of commits) {
+    for (const write of writes) {
+      const action = actionOf(write);
+      keys.push(keyPrefix + write.name);
+      values.push(
+        write.expected === undefined ? '' : `=${write.expected}`,
+        action,
+        (action !== 'check' && write.value) || '',
+      );
+    }
   }
-  return all;
+  return [String(keys.length)].concat(keys, values);
 }
 
 /** A word, or the time to live. Redis cannot undo half a script, so that must be a number which it takes. */

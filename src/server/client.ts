@@ -1,0 +1,40 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { profileOf } from '../gate/clients.ts';
+import type { Client } from '../gate/request.ts';
+import { isObject, type JsonObject, stringifyJson } from '../mcp/json.ts';
+import { ErrorCode, type LogLevel } from '../mcp/protocol.ts';
+import { Rejected } from './exchange.ts';
+
+/** They are kept in sessions, on both sides of the gateway. */
+const LONGEST_DETAILS = 64 * 1024;
+
+/** What a client says of itself: once in a session, or in each request. */
+export interface Declared {
+  clientInfo?: JsonObject;
+  capabilities: JsonObject;
+  logLevel?: LogLevel;
+}
+
+/** Throws `Rejected`. */
+export function declaredIn(headers: IncomingHttpHeaders, clientInfo: unknown, capabilities: unknown): Declared {
+  const isShort = Number(headers['content-length']) <= LONGEST_DETAILS;
+  if (!isShort && stringifyJson([clientInfo, capabilities]).length > LONGEST_DETAILS) {
+    const message = `A client's details and capabilities may take at most ${LONGEST_DETAILS} characters`;
+    throw new Rejected(400, 'size', message, ErrorCode.invalidParams);
+  }
+  return {
+    clientInfo: isObject(clientInfo) ? clientInfo : undefined,
+    capabilities: isObject(capabilities) ? capabilities : {},
+    logLevel: undefined,
+  };
+}
+
+export function clientOf(
+  headers: IncomingHttpHeaders,
+  { clientInfo: info, capabilities, logLevel }: Declared,
+  { takesLogs, adaptTool }: Pick<Client, 'takesLogs' | 'adaptTool'>,
+): Client {
+  const name = typeof info?.name === 'string' ? info.name : undefined;
+  const profile = profileOf(name, headers['x-anthropic-client']);
+  return { profile, name, info, capabilities, logLevel, takesLogs, adaptTool };
+}
