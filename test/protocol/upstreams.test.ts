@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { limitsSchema } from '../../src/config/limits.ts';
 import { readCatalog } from '../../src/upstream/read-catalog.ts';
-import { rawClient, reasonOf } from '../support/clients.ts';
+import { rawClient } from '../support/clients.ts';
 import { isAlive, tempFolder } from '../upstream/support/harness.ts';
 import { mock, said, tool } from '../upstream/support/mock.ts';
 import { bothEras } from './support/fixture.ts';
