@@ -19,14 +19,14 @@ function positive(text: string): number {
 
 async function run(names: (keyof typeof SCENARIOS)[], options: Options): Promise<void> {
   pinSelfToLoadCore();
-  const scenarios = names.map((name) => SCENARIOS[name]);
-  const runs = scenarios.flatMap((scenario) => scenario.runs);
-  const samples = await measure(runs, options);
   printMethod();
-  printSamples(samples, options);
-
   const findings: Finding[] = [];
-  for (const { judge } of scenarios) findings.push(...(await judge(mediansOf(samples), options)));
+  // One by one, so that those who are compared take turns within seconds of each other.
+  for (const { runs, judge } of names.map((name) => SCENARIOS[name])) {
+    const samples = await measure(runs, options);
+    printSamples(samples, options);
+    findings.push(...(await judge(mediansOf(samples), options)));
+  }
   printFindings(findings);
 }
 
@@ -37,7 +37,7 @@ await new Command('npm run bench --')
       .choices(Object.keys(SCENARIOS))
       .default(Object.keys(USUAL), 'all but soak'),
   )
-  .option('--rounds <count>', 'rounds after the warm-up', (text) => Math.ceil(positive(text)), 5)
+  .option('--rounds <count>', 'rounds after the warm-up', (text) => Math.ceil(positive(text)), 7)
   .option('--seconds <seconds>', 'the length of a round', positive, 1)
   .option('--soak-minutes <minutes>', 'the length of the soak', positive, 10)
   .option('--profile <folder>', 'write a CPU profile of the gateway for each of its runs')

@@ -15,18 +15,23 @@ interface Lane {
   samples: Sample[];
 }
 
+const WARM_UP_ROUNDS = 2;
 /** A process that has just started needs longer, until its hot code is compiled. */
 const COLD_WARM_UP_ROUNDS = 6;
+/** A process that has been idle is slow for a moment, so each round begins with this share that is not measured. */
+const LEAD_IN = 0.3;
 
-async function warmUp(run: Run, warm: Lane[], seconds: number): Promise<Lane> {
+const warm = new Set<Subject>();
+
+async function warmUp(run: Run, seconds: number): Promise<Lane> {
   const [name, [workload, contender]] = [nameOf(run), run];
   console.error(`Warming up ${name}`);
   const subject = await contender.start();
   const driver = await workload.prepare(subject);
   const drive: Driver = (until) =>
     driver(until).catch((cause) => Promise.reject(new Error(`"${name}" failed`, { cause })));
-  const isCold = !warm.some((lane) => lane.subject === subject);
-  await drive({ seconds: isCold ? COLD_WARM_UP_ROUNDS * seconds : seconds });
+  await drive({ seconds: (warm.has(subject) ? WARM_UP_ROUNDS : COLD_WARM_UP_ROUNDS) * seconds });
+  warm.add(subject);
   return { name, subject, drive, samples: [] };
 }
 
@@ -42,10 +47,13 @@ async function writeProfiles(lanes: Lane[], folder: string, seconds: number): Pr
 export async function measure(runs: Run[], { rounds, seconds, profile }: Options): Promise<Samples> {
   const lanes: Lane[] = [];
   const distinct = new Map(runs.map((run) => [nameOf(run), run]));
-  for (const run of distinct.values()) lanes.push(await warmUp(run, lanes, seconds));
+  for (const run of distinct.values()) lanes.push(await warmUp(run, seconds));
   for (let round = 1; round <= rounds && lanes.length > 0; round++) {
     console.error(`Round ${round} of ${rounds}`);
-    for (const { drive, samples } of lanes) samples.push(await drive({ seconds }));
+    for (const { drive, samples } of lanes) {
+      await drive({ seconds: LEAD_IN * seconds });
+      samples.push(await drive({ seconds }));
+    }
   }
   if (profile) await writeProfiles(lanes, profile, seconds);
   return new Map(lanes.map(({ name, samples }) => [name, samples]));

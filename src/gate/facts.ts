@@ -18,6 +18,7 @@ const MOST_MARKS = 10_000;
 const TOO_SLOW: FactReading = { unavailable: 'the upstream did not answer in time' };
 
 interface Cached {
+  fact: FactRequest;
   reading: FactReading;
   text: string;
   readAt: number;
@@ -34,7 +35,10 @@ export interface FactCache {
 }
 
 export const createFactCache = (): FactCache => ({
-  values: new LRUCache({ maxSize: CACHE_CHARACTERS, sizeCalculation: ({ text }) => text.length + ENTRY_OVERHEAD }),
+  values: new LRUCache({
+    maxSize: CACHE_CHARACTERS,
+    sizeCalculation: ({ text }, key) => text.length + key.length + ENTRY_OVERHEAD,
+  }),
   pending: new Map(),
   slow: new LRUCache({ max: MOST_MARKS }),
   restarted: new LRUCache({ max: MOST_MARKS }),
@@ -70,17 +74,23 @@ export function inquire(visit: Visit, memory: Memory, age: 'fresh' | 'recent'): 
 }
 
 /**
- * Drops what lists know of facts that a call has read anew: those that differ or, if the call ran and so may have
- * changed them, all. Says whether any was dropped.
+ * Brings up to date what lists know of the facts that a call was judged on, and says whether any has changed. If the
+ * call may itself have changed them, they are read once more.
  */
-export function forgetFacts(visit: Visit, readings: Map<string, FactReading>, callRan: boolean): boolean {
-  const { values } = visit.endpoint.services.facts;
-  let dropped = false;
-  for (const [key, reading] of readings) {
-    const known = values.peek(cacheKey(visit, key));
-    if (known && (callRan || known.text !== stringifyJson(reading))) dropped = values.delete(cacheKey(visit, key));
-  }
-  return dropped;
+export async function refreshFacts(visit: Visit, readings: Map<string, FactReading>, again: boolean): Promise<boolean> {
+  const changes = [...readings].map(async ([key, judgedOn]) => {
+    const known = visit.endpoint.services.facts.values.peek(cacheKey(visit, key));
+    if (!known) return false;
+    const reading = again ? await readForList(visit, known.fact) : judgedOn;
+    return keep(visit, known.fact, reading).text !== known.text;
+  });
+  return (await Promise.all(changes)).includes(true);
+}
+
+function keep(visit: Visit, fact: FactRequest, reading: FactReading): Cached {
+  const kept = { fact, reading, text: stringifyJson(reading), readAt: Date.now() };
+  visit.endpoint.services.facts.values.set(cacheKey(visit, fact.key), kept);
+  return kept;
 }
 
 const cacheKey = ({ place, endpoint }: Visit, key: string): string => place.scope + endpoint.policy.revision + key;
@@ -92,7 +102,7 @@ function cached(visit: Visit, fact: FactRequest): FactReading | undefined {
 
 async function readForList(visit: Visit, fact: FactRequest): Promise<FactReading> {
   const { facts, bus } = visit.endpoint.services;
-  const { values, pending, slow } = facts;
+  const { pending, slow } = facts;
   const key = cacheKey(visit, fact.key);
   const name = `${visit.place.partition}:${fact.name}`;
   const askedAt = Date.now();
@@ -101,7 +111,7 @@ async function readForList(visit: Visit, fact: FactRequest): Promise<FactReading
     pending.get(key) ??
     readFact(visit, fact).then((reading) => {
       pending.delete(key);
-      values.set(key, { reading, text: stringifyJson(reading), readAt: Date.now() });
+      keep(visit, fact, reading);
       // A list has gone out without it.
       if (slow.has(name) && 'result' in reading) void bus.emitHere(stateChanged(visit.place.scope), {});
       if (Date.now() - askedAt < PATIENCE_MS) slow.delete(name);

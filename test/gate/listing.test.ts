@@ -128,6 +128,17 @@ test('lists and hints reuse a fact, and a call reads it afresh', async () => {
   expect(forwarded()).not.toContain('go');
 });
 
+test('a call that changes the fact that it needs is followed by list_changed, and one that does not is not', async () => {
+  let left = 2;
+  const tools = { look: {}, go: () => said(`${--left}`), status: () => said(JSON.stringify({ ready: left > 0 })) };
+  const live = await (await stage(GATED_BY_FACT, tools)).client('2025');
+  await live.tools();
+  expect(methodsOf(await live.request('tools/call', { name: 'go' }))).toEqual(['result']);
+  const last = await live.request('tools/call', { name: 'go' });
+  expect(methodsOf(last)).toEqual(['notifications/tools/list_changed', 'result']);
+  expect(last.answer.result._meta['toolgate/state'].tools).toEqual(['look']);
+});
+
 test('a fact that cannot be read refuses the calls that need it, and no others', async () => {
   let status = () => ({ ...said('broken'), isError: true });
   const { client, forwarded } = await stage(GATED_BY_FACT, { look: {}, go: {}, status: () => status() });

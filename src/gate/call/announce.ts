@@ -1,6 +1,6 @@
 import { listChanged, listsThatFollowState, stateChanged } from '../changes.ts';
 import { ownConversation } from '../conversation/locate.ts';
-import { forgetFacts } from '../facts.ts';
+import { refreshFacts } from '../facts.ts';
 import { listsLive } from '../visit.ts';
 import type { Call } from './call.ts';
 
@@ -14,7 +14,8 @@ export async function announceChanges(call: Call, forwarded: boolean): Promise<v
   const [before, after] = [judgedOn?.memory, latest?.memory];
   const userChanged = before?.userState !== after?.userState;
   const mayHaveChangedFacts = forwarded && call.tool !== undefined && call.tool.own.annotations?.readOnlyHint !== true;
-  const factsChanged = readings !== undefined && readings.size > 0 && forgetFacts(visit, readings, mayHaveChangedFacts);
+  const factsChanged =
+    readings !== undefined && readings.size > 0 && (await refreshFacts(visit, readings, mayHaveChangedFacts));
   const changed = userChanged || factsChanged || before?.step !== after?.step || before?.state !== after?.state;
 
   let told: string | undefined;
