@@ -10,7 +10,7 @@ const ABSENT = 'This is not available.';
 
 export const hasAnyRole = (user: User, roles: string[]): boolean => user.roles.some((role) => roles.includes(role));
 
-export const isAllowedInEveryStep = ({ allowedRoles }: Plan, user: User): boolean =>
+const isAllowedInEveryStep = ({ allowedRoles }: Plan, user: User): boolean =>
   allowedRoles === 'everyone' || hasAnyRole(user, allowedRoles);
 
 export const isInStep = (plan: Plan, user: User, step: string | undefined): boolean =>

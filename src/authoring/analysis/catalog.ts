@@ -29,7 +29,7 @@ export const keyOf = ({ target }: Item): string => JSON.stringify([target.kind, 
 
 export const isStandIn = ({ target, definition }: Item): boolean => !definition && nameOf(target).includes('*');
 
-export function definedTool(definition: ToolDefinition, upstream?: string): Item {
+function definedTool(definition: ToolDefinition, upstream?: string): Item {
   const { name, annotations, inputSchema } = definition;
   return { target: { kind: 'tool', name, upstream, annotations, inputSchema }, definition };
 }

@@ -41,7 +41,7 @@ export const NOTHING_STORED: Snapshot = { record: {}, memory: {}, texts: [undefi
 const USER_RECORD = 'user';
 const LONGEST_TOUCH_INTERVAL_MS = 3_600_000;
 
-export const conversationKey = ({ partition, scope }: Place): Key => ({ partition, name: `conversation:${scope}` });
+const conversationKey = ({ partition, scope }: Place): Key => ({ partition, name: `conversation:${scope}` });
 
 /** Use is noted only this often, so a record is kept this much longer than `expires`. */
 const touchInterval = ({ policy }: Endpoint): number => Math.min(policy.expiresMs / 10, LONGEST_TOUCH_INTERVAL_MS);
