@@ -27,6 +27,7 @@ export const CHANGED_DEFINITION = refusal(
   'This tool is new or has changed, and is withheld until an operator has reviewed it. Do without it.',
 );
 
+export const STORE_UNREACHABLE = rpcError(ErrorCode.internal, 'The gateway cannot reach its stored state');
 export const URI_TOO_LONG = rpcError(ErrorCode.invalidParams, `A URI may have at most ${MAX_URI_LENGTH} characters`);
 
 /** The refusal for a failure to read or write state. Any other error is a fault, and is thrown on. */

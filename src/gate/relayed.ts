@@ -14,6 +14,7 @@ const NEEDED_CAPABILITY = new Map([
 ]);
 
 export const CANNOT_ANSWER = rpcError(ErrorCode.methodNotFound, 'The client cannot be asked this');
+export const UNANSWERED = rpcError(ErrorCode.internal, 'The client did not answer');
 
 /** For requests in which the client takes no part. */
 export const NO_CLIENT: Relay = { notify: () => undefined, ask: async () => CANNOT_ANSWER };

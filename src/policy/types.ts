@@ -139,7 +139,12 @@ export interface Permit {
 export type Decision = Permit | Refusal | NeedsFacts;
 
 /** Parts of `memory` that no effect changed are the same objects as before. */
-export type EffectsResult = { kind: 'applied'; memory: Memory } | Refusal | NeedsFacts;
+export interface Applied {
+  kind: 'applied';
+  memory: Memory;
+}
+
+export type EffectsResult = Applied | Refusal | NeedsFacts;
 
 /** Which of a lister's plans a caller sees. Equal listings are the same object, so callers can cache by it. */
 export interface Listing {

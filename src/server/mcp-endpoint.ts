@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import { nextBatch } from '../common/batch.ts';
+import { STORE_UNREACHABLE } from '../gate/refusals.ts';
 import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
 import { ErrorCode, type RequestId, rpcError } from '../mcp/protocol.ts';
 import type { Route } from '../runtime/routes.ts';
@@ -36,7 +37,7 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       responder.answer(id, rpcError(error.code, error.message, error.data), error.status);
     } else if (error instanceof StoreUnavailable) {
       responder.headers['retry-after'] = '1';
-      responder.answer(id, rpcError(ErrorCode.internal, 'The gateway cannot reach its stored state'), 503);
+      responder.answer(id, STORE_UNREACHABLE, 503);
     } else {
       telemetry.log.error({ err: error }, 'a request failed');
       responder.answer(id, rpcError(ErrorCode.internal, 'Internal error'), 500);

@@ -2,7 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../../mcp/json.ts';
 import type { RpcError } from '../../mcp/protocol.ts';
-import { applyEffects, type Consent, type Memory, type Permit, type Refusal } from '../../policy/index.ts';
+import {
+  type Applied,
+  applyEffects,
+  type Consent,
+  type Memory,
+  type Permit,
+  type Refusal,
+} from '../../policy/index.ts';
 import { noteRefusal } from '../audit.ts';
 import type { ConsentStatus } from '../consents/types.ts';
 import { keepAlive, remember } from '../conversation/memory.ts';
@@ -37,7 +44,6 @@ export type Admission =
 
 /** The consents that an earlier attempt used up. They count again only if the new state asks for the very same. */
 type Spent = { spent?: Consent[] };
-type Applied = { kind: 'applied'; memory: Memory };
 
 /**
  * Judges a call and, if it may go, reserves its limits and stores its lease and `before` effects. That commit holds

@@ -1,11 +1,11 @@
 import type { JsonObject } from '../../mcp/json.ts';
 import { type Answer, ErrorCode, type Message, rpcError } from '../../mcp/protocol.ts';
+import { STORE_UNREACHABLE } from '../refusals.ts';
+import { UNANSWERED } from '../relayed.ts';
 import type { Channel, Reply } from '../request.ts';
 import type { Call } from './call.ts';
 import { HEARTBEAT_MS, parkedCall, type Resumption, waitingRound } from './resume.ts';
 import { inputRequired } from './rounds.ts';
-
-const UNANSWERED = rpcError(ErrorCode.internal, 'The client did not answer');
 
 /** The client's request that is open now: the first, or a retry in any replica. */
 interface OpenRound {
@@ -105,7 +105,7 @@ class Parking implements Channel {
       round.reply({ result: await inputRequired(this.#call, inputRequests, { parked, tolls: this.#call.tolls }) });
     } catch {
       resume(null);
-      round.reply(rpcError(ErrorCode.internal, 'The gateway cannot reach its stored state'));
+      round.reply(STORE_UNREACHABLE);
     }
   }
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JsonObject } from '../../mcp/json.ts';
 import { ErrorCode } from '../../mcp/protocol.ts';
-import { applyEffects, type Memory, type Refusal } from '../../policy/index.ts';
+import { type Applied, applyEffects, type Refusal } from '../../policy/index.ts';
 import { StoreUnavailable } from '../../store/store.ts';
 import type { Outcome } from '../../upstream/types.ts';
 import { recall, remember, type Snapshot } from '../conversation/memory.ts';
@@ -69,9 +69,9 @@ async function storeEffects(call: Call, pass: Pass, result: JsonObject): Promise
     const snapshot = known ?? (await recall(endpoint, place, withUser));
     call.latest = snapshot;
     if (!holdsLease(call, snapshot.record)) return snapshot.record.finished === call.audit.id ? 'stored' : LEASE_LOST;
-    const after = await inquire(call.visit, snapshot.memory, 'fresh').ask<
-      { kind: 'applied'; memory: Memory } | Refusal
-    >((situation) => applyEffects(call.plan, 'after', situation, pass.args, result));
+    const after = await inquire(call.visit, snapshot.memory, 'fresh').ask<Applied | Refusal>((situation) =>
+      applyEffects(call.plan, 'after', situation, pass.args, result),
+    );
     if (after.kind === 'refusal') return after;
     const stored = await remember(endpoint, place, snapshot, after.memory, endLease(call, snapshot.record, 'settled'));
     call.latest = stored ?? snapshot;

@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { Topic } from '../../gate/bus.ts';
 import type { Services } from '../../gate/endpoint.ts';
+import { UNANSWERED } from '../../gate/relayed.ts';
 import type { Channel } from '../../gate/request.ts';
 import { stringifyJson } from '../../mcp/json.ts';
-import { type Answer, ErrorCode, type Message, rpcError } from '../../mcp/protocol.ts';
+import type { Answer, Message } from '../../mcp/protocol.ts';
 import type { Responder } from '../responder.ts';
 import { requestForLegacy } from './translate.ts';
-
-const UNANSWERED = rpcError(ErrorCode.internal, 'The client did not answer');
 
 // Answers come in requests of their own, which any replica may get.
 export const answered = (session: string, id: unknown): Topic<Answer> => `answer:${session}:${stringifyJson(id)}`;
