@@ -78,14 +78,16 @@ function relay(link: Link, call: Call, message: Message, own: Call | undefined):
 
 async function request(link: Link, id: unknown, message: Message, own: Call | undefined): Promise<void> {
   const call = own ?? link.askingCall();
-  const answer = await answerTo(link, message, call);
+  const given = await answerTo(link, message, call);
+  // A request on the common stream may be unrelated to the call in flight, which can end before the client answers.
+  const knownRoots = 'error' in given && !own && message.method === 'roots/list' && link.roots;
+  const answer = knownRoots ? { result: knownRoots } : given;
   await link.tell({ id, ...answer }, call?.options.sender ?? link.sender);
 }
 
 function answerTo(link: Link, message: Message, call: Call | undefined): Answer | Promise<Answer> {
   if (message.method === 'ping') return { result: {} };
   if (message.method === 'roots/list' && !link.context.relaysRoots) return NO_ROOTS;
-  if (message.method === 'roots/list' && !call && link.roots) return { result: link.roots };
   const relay = call?.isOpen && call.waits < MAX_QUESTIONS_PER_CALL && call.options.relay;
   return relay ? call.waitFor(relay.ask(message)) : NOBODY_TO_ASK;
 }
