@@ -6,6 +6,8 @@ import { ExpressionError } from './cel/error.ts';
 
 /** For loops, arithmetic and building values. */
 const COMPUTING = 10_000_000;
+/** A loop's pace is judged once it has spent this share of the budget, and may point to this many budgets. */
+const PACE = { after: 0.1, budgets: 4 };
 /** For reading texts and checking schemas, which is expected to take longer for a larger input. */
 const READING = { least: 5_000_000, perCharacter: 12, most: 60_000_000 };
 
@@ -63,6 +65,15 @@ export function spend(units: number): void {
   if (current === undefined) return;
   current.computing -= units;
   if (current.computing < 0) exhaust(current.failure);
+}
+
+/** What is left for computing. A loop notes it when it begins, for `checkPace`. */
+export const unitsLeft = (): number => current?.computing ?? 0;
+
+/** Stops a loop that would need several budgets at its pace so far, rather than hold everyone up until one is spent. */
+export function checkPace(unitsAtStart: number, itemsDone: number, items: number): void {
+  const spent = unitsAtStart - unitsLeft();
+  if (spent > COMPUTING * PACE.after && spent * items > COMPUTING * PACE.budgets * itemsDone) exhaust(current?.failure);
 }
 
 export function spendReading(units: number): void {

@@ -21,14 +21,14 @@ const READ_ONLY_ANNOTATIONS = { ...DEFAULT_ANNOTATIONS, destructiveHint: false }
 const MAX_JSON_DEPTH = 128;
 
 /** The variables of expressions, each worked out when it is first read. */
-export class Scope extends Map<string, unknown> {
+export class Scope {
   readonly policy: Declarations;
   readonly situation: Situation;
   readonly subject: Subject;
   readonly budget: CostBudget;
+  #values?: Map<string, unknown>;
 
   constructor(policy: Declarations, situation: Situation, subject: Subject, budget = new CostBudget()) {
-    super();
     this.budget = budget;
     this.policy = policy;
     this.situation = situation;
@@ -41,14 +41,20 @@ export class Scope extends Map<string, unknown> {
   }
 
   /** Throws `Halt` for a fact that is not at hand. That is remembered too, since many rules may read the fact. */
-  override get(name: string): unknown {
-    let value = super.get(name);
+  get(name: string): unknown {
+    let value = this.#values?.get(name);
     if (value === undefined) {
       value = resolve(this, name);
       this.set(name, value);
     }
     if (value instanceof Halt) throw value;
     return value;
+  }
+
+  set(name: string, value: unknown): this {
+    this.#values ??= new Map();
+    this.#values.set(name, value);
+    return this;
   }
 }
 

@@ -3,7 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { parseJson } from '../../src/mcp/json.ts';
 import { OVERLOADS } from '../../src/policy/cel/functions.ts';
 import { MACROS } from '../../src/policy/cel/syntax.ts';
+import { judgeCheck } from '../../src/policy/checks.ts';
 import { applyEffects, compilePolicy, decide, planFor } from '../../src/policy/index.ts';
+import { Scope } from '../../src/policy/scope.ts';
 import { judge, listerOf, load, outcome, situation, tool, user } from './support.ts';
 
 const ALLOW = 'allow: { tools: "*" }\n';
@@ -308,6 +310,28 @@ describe('the cost budget', () => {
     'size(args.ids.distinct()) == size(args.ids)',
     'texts(args).all(t, size(secrets(t)) == 0)',
   ])('leaves room for %s', (expression) => expect(outcome(judge(requiring(expression), 't', args))).toBe('permit'));
+
+  test('stops a hopeless loop early, but neither a search nor a loop that is only slow at first', () => {
+    const counted = (expression: string, items: string[]) => {
+      const policy = requiring(expression);
+      const scope = new Scope(policy, situation(), { args: { ids, items } });
+      const [check] = planFor(policy, tool('t')).laterChecks;
+      const seen = new Set();
+      const watched = new Proxy(items, { get: (list, key) => seen.add(key) && list[key] });
+      scope.set('args', { ids, items: watched });
+      return { reason: judgeCheck(check, scope)?.reason, seen: seen.size };
+    };
+    const [first, last] = [ids[0], ids.at(-1)];
+    const lookUp = 'args.ids.exists(s, s == i)';
+
+    const hopeless = counted(`args.items.all(i, ${lookUp})`, Array(5000).fill(last));
+    expect(hopeless.reason).toBe('policy_error');
+    expect(hopeless.seen).toBeLessThan(30);
+    const slowAtFirst = [...Array(100).fill(last), ...Array(400).fill(first)];
+    expect(counted(`args.items.all(i, ${lookUp})`, slowAtFirst).reason).toBeUndefined();
+    const foundEarly = [...Array(100).fill('absent'), ...Array(5000).fill(first)];
+    expect(counted(`args.items.exists(i, ${lookUp})`, foundEarly).reason).toBeUndefined();
+  });
 
   test('grows with the input, for reading it', () => {
     const policy = requiring('size(secrets(args.text)) == 0 && !args.text.matches("(?i)drop table")');
