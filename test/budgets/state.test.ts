@@ -13,6 +13,7 @@ import { ADMIN, api, operate, TOKEN, toolgate } from './support.ts';
 
 const NOTES = `${ALLOW_ALL}\nanonymous: true\nstate: { note: "" }\neffects: [{ after: note, set: { note: args.text } }]`;
 const SMALL = { ...ADMIN, limits: { storage: { perUser: '1MiB', anonymous: '1MiB' } } };
+const PADDED = { experimental: { padding: { text: 'x'.repeat(63_000) } } };
 const large = { text: 'x'.repeat(200_000) };
 
 test.each(ERAS)(
@@ -64,6 +65,22 @@ test('a flood of large sessions replaces its own, and leaves room for conversati
   }
   const { storage } = (await api(gateway, 'GET', '/state/conversations?user=user-1')).json();
   expect(storage).toEqual({ bytes: expect.closeTo(120_000, -5), limit: 2 ** 20 });
+});
+
+test.each([
+  ['initialize', { protocolVersion: '2025-11-25', capabilities: PADDED, clientInfo: { name: 'test', version: '1' } }],
+  ['logging/setLevel', { level: 'info' }],
+])('a flood of %s that writes large sessions is refused, and other sessions go on', async (method, params) => {
+  const { client } = await stage(NOTES, { note: {} });
+  const ann = await client('2025', { user: 'ann', capabilities: PADDED });
+  const replies = [];
+  do replies.push(await ann.request(method, params));
+  while (replies.at(-1).status === 200 && replies.length < 500);
+
+  expect(replies.length).toBeGreaterThan(60);
+  expect(replies.at(-1)).toMatchObject({ status: 503, error: { message: expect.stringContaining('a second') } });
+  for (const other of [{ user: 'ann' }, { user: 'bob', capabilities: PADDED }])
+    expect((await (await client('2025', other)).request('ping')).status).toBe(200);
 });
 
 test("state list shows a user's conversations, newest first, and nobody else's", async () => {

@@ -1,4 +1,5 @@
 import { randomInt, randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { Topic } from '../../gate/bus.ts';
 import type { Services } from '../../gate/endpoint.ts';
 import { ErrorCode } from '../../mcp/protocol.ts';
@@ -13,8 +14,13 @@ const LARGEST_RECORD = 64 * 1024;
 const SMALL_RECORD = 8 * 1024;
 /** How many slots a new session looks at. */
 const [PROBES, LARGE_PROBES] = [8, 2];
+/** How much one user may write in large records: so much at once, and so much a second after that. */
+const [WRITE_BURST, WRITE_RATE] = [4 * 2 ** 20, 256 * 1024];
 const STORAGE_SHARE = 1 / 8;
 const LONGEST_TOUCH_INTERVAL_MS = 60_000;
+
+const TOO_LARGE = `A session's client details and subscriptions may take at most ${LARGEST_RECORD} characters`;
+const TOO_FAST = `Sessions of over ${SMALL_RECORD} characters may be written at ${WRITE_RATE} characters a second. Try again shortly.`;
 
 export const sessionChanged = (id: string): Topic<null> => `session:${id}`;
 
@@ -62,6 +68,21 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
   /** When this replica last served a session, which is finer than `touched`. */
   const usedAt = new WeakMap<SessionRecord, number>();
 
+  /** When each user's large writes so far would have ended, at `WRITE_RATE`. */
+  const writingUntil = new LRUCache<string, number>({ max: 10_000 });
+
+  /** The size of a record that the user may write. A store that logs its writes stalls for everyone under a flood. */
+  function admitWrite(user: string, record: object): number {
+    const size = encode(record).length;
+    if (size <= SMALL_RECORD) return size;
+    if (size > LARGEST_RECORD) throw new Rejected(400, 'size', TOO_LARGE, ErrorCode.invalidParams);
+    const now = performance.now() / 1000;
+    const until = Math.max(writingUntil.get(user) ?? 0, now) + size / WRITE_RATE;
+    if (until > now + WRITE_BURST / WRITE_RATE) throw new Rejected(503, 'overload', TOO_FAST, ErrorCode.internal);
+    writingUntil.set(user, until);
+    return size;
+  }
+
   async function read(slot: number | string): Promise<{ text?: string; session?: SessionRecord }> {
     const { partition, name } = keyOf(slot);
     const [text] = await store.read(partition, [name]);
@@ -96,7 +117,7 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
   return {
     async open(fields) {
       const base = Buffer.from(digest(fields.policy, fields.user), 'base64url').readUIntBE(0, 6);
-      const size = encode(fields).length;
+      const size = admitWrite(fields.user, fields);
       const reach = Math.max(Math.min(Math.floor((storageOf(fields.user) * STORAGE_SHARE) / size), perUser), 1);
       const anySlot = (): number => (base + randomInt(reach)) % total;
       // A small session first tries a slot without reading it. A large one is costly to write twice, and to read.
@@ -106,7 +127,6 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
         const session = { id: `${target.slot}.${randomUUID()}`, touched: Date.now(), ...fields };
         const key = keyOf(target.slot, fields.user);
         const write = writeOf(store, key, target.text, session, ttlMs);
-        checkSize(write.value);
         if (await store.commit(key.partition, [write])) return session;
       }
     },
@@ -122,7 +142,12 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
     },
 
     async change(id, changes, owner) {
-      await alter(id, (session) => bounded(touched({ ...session, ...changes(session) })), owner);
+      const changed = (session: SessionRecord): SessionRecord => {
+        const next = touched({ ...session, ...changes(session) });
+        admitWrite(next.user, next);
+        return next;
+      };
+      await alter(id, changed, owner);
       await bus.emit(sessionChanged(id), null);
     },
 
@@ -134,14 +159,3 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
 }
 
 const touched = (session: SessionRecord): SessionRecord => ({ ...session, touched: Date.now() });
-
-function bounded(session: SessionRecord): SessionRecord {
-  checkSize(encode(session));
-  return session;
-}
-
-function checkSize(text = ''): void {
-  if (text.length <= LARGEST_RECORD) return;
-  const message = `A session's client details and subscriptions may take at most ${LARGEST_RECORD} characters`;
-  throw new Rejected(400, 'size', message, ErrorCode.invalidParams);
-}
