@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
+import { joinChunks, LARGE_BYTES } from '../common/chunks.ts';
 import { structureBytes } from '../common/memory.ts';
 import { within } from '../common/within.ts';
 import type { Limits } from '../config/limits.ts';
@@ -49,26 +50,31 @@ export interface Intake {
  * reads no further. Throws `Rejected`, for a body that is too large as soon as that shows.
  */
 export async function readMessage(request: IncomingMessage, body: Readable, intake: Intake): Promise<ClientMessage> {
-  const bytes = await readBody(request, body, intake);
-  await fairTurn(intake.reservation.user, bytes.length);
-  const text = decode(bytes);
-  if (bytes.length > ALWAYS_SMALL_BYTES) await reserveParsed(text, bytes.length * COPIES, intake);
-  return toMessage(parse(text, intake.limits.jsonDepth));
-}
-
-function readBody(request: IncomingMessage, body: Readable, intake: Intake): Promise<Buffer> {
-  const limit = intake.limits.requestBody;
-  const tooLarge = () => new Rejected(413, 'size', `The body is larger than ${limit} bytes (limits.requestBody)`);
-  if (!JSON_TYPE.test(request.headers['content-type'] ?? '')) {
-    throw new Rejected(415, 'malformed', 'Content-Type must be application/json');
-  }
-  if (Number(request.headers['content-length']) > limit) throw tooLarge();
+  const { limits, reservation } = intake;
+  const { 'content-type': type = '', 'content-length': announced } = request.headers;
+  if (!JSON_TYPE.test(type)) throw new Rejected(415, 'malformed', 'Content-Type must be application/json');
+  if (Number(announced) > limits.requestBody) throw tooLarge(limits);
   if (body.destroyed) throw malformed(INCOMPLETE);
 
+  // Most bodies come with their headers.
+  const hasArrived = body.readableLength > 0 && body.readableLength === Number(announced);
+  const bytes: Buffer = hasArrived ? body.read() : await readBody(body, intake);
+  const turn = fairTurn(reservation.user, bytes.length);
+  if (turn) await turn;
+  const text = decode(bytes);
+  if (bytes.length > ALWAYS_SMALL_BYTES) await reserveParsed(text, bytes.length * COPIES, intake);
+  if (bytes.length > LARGE_BYTES) await fairTurn(reservation.user, bytes.length);
+  return toMessage(parse(text, limits.jsonDepth));
+}
+
+const tooLarge = ({ requestBody }: Limits): Rejected =>
+  new Rejected(413, 'size', `The body is larger than ${requestBody} bytes (limits.requestBody)`);
+
+function readBody(body: Readable, intake: Intake): Promise<Buffer> {
   // Listeners live as long as the request does, so none of them may keep the body once it is read.
   let chunks: Buffer[] = [];
   let size = 0;
-  let pending: { resolve(whole: Buffer): void; reject(error: unknown): void } | undefined;
+  let pending: { resolve(whole: Buffer | Promise<Buffer>): void; reject(error: unknown): void } | undefined;
   function fail(error: unknown): void {
     pending?.reject(error);
     [pending, chunks] = [undefined, []];
@@ -78,15 +84,17 @@ function readBody(request: IncomingMessage, body: Readable, intake: Intake): Pro
   body.on('data', (chunk: Buffer) => {
     if (!pending) return;
     size += chunk.length;
-    if (size > limit) return fail(tooLarge());
+    if (size > intake.limits.requestBody) return fail(tooLarge(intake.limits));
     chunks.push(chunk);
-    const room = reserve(intake, size * COPIES);
+    const room =
+      reserve(intake, size * COPIES) ??
+      (size > LARGE_BYTES ? fairTurn(intake.reservation.user, chunk.length) : undefined);
     if (!room) return;
     body.pause();
     room.then(() => body.resume(), fail);
   });
   body.on('end', () => {
-    pending?.resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+    pending?.resolve(joinChunks(chunks, size));
     [pending, chunks] = [undefined, []];
   });
   body.on('error', () => fail(malformed(INCOMPLETE)));

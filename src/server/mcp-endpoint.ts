@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
+import { nextBatch } from '../common/batch.ts';
 import { isBlocked } from '../gate/blocked.ts';
 import { STORE_UNREACHABLE } from '../gate/refusals.ts';
 import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
@@ -47,6 +48,7 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
   }
 
   return async (route, request, response, body) => {
+    await nextBatch();
     const { headers, method } = request;
     const responder = traffic.respondTo(request, response);
     let id: RequestId | null = null;

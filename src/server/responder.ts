@@ -1,8 +1,9 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { LARGE_BYTES } from '../common/chunks.ts';
 import { sampledStructureBytes, structureBytes } from '../common/memory.ts';
 import { type JsonObject, jsonPieces, stringifyJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../mcp/protocol.ts';
-import { LARGE_BYTES, turnIfContended } from './fair-share.ts';
+import { fairTurn } from './fair-share.ts';
 import { type MemoryBudget, type Reservation, UNCOUNTED_BYTES } from './memory-budget.ts';
 
 /** How much may wait for a reader whose source cannot be paused. */
@@ -100,7 +101,7 @@ export class Responder {
     const reservation = this.#reservation;
     if (!reservation) return undefined;
     const room = this.#budget.grow(reservation, this.#incoming);
-    return room ?? (this.#receivedBytes > LARGE_BYTES ? turnIfContended(reservation.user, piece.length) : undefined);
+    return room ?? (this.#receivedBytes > LARGE_BYTES ? fairTurn(reservation.user, piece.length) : undefined);
   }
 
   /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */

@@ -6,7 +6,9 @@ import { fairTurn } from '../../src/server/fair-share.ts';
 async function orderOf(messages: [user: string, bytes: number, name: string][]) {
   const order: string[] = [];
   let isOver = false;
-  const all = Promise.all(messages.map(([user, bytes, name]) => fairTurn(user, bytes).then(() => order.push(name))));
+  const all = Promise.all(
+    messages.map(([user, bytes, name]) => Promise.resolve(fairTurn(user, bytes)).then(() => order.push(name))),
+  );
   void all.then(() => {
     isOver = true;
   });
@@ -25,6 +27,18 @@ test("one user's flood is spread over many turns, and another's message goes in 
   const turns = await orderOf([...from('q', 1), ...from('h', 200), ...from('b', 1)]);
   expect([...turns[0]].sort().join('')).toBe(`b${'h'.repeat(16)}q`);
   expect(turns).toHaveLength(13);
+});
+
+test('a user who catches up on small messages does not rest in between', async () => {
+  await orderOf(from('q', 1));
+  let turns = 0;
+  let isOver = false;
+  void Promise.all(from('h', 48).map(([user, bytes]) => fairTurn(user, bytes))).then(() => {
+    isOver = true;
+  });
+  for (; !isOver; turns++) await nextBatch();
+  expect(turns).toBeLessThanOrEqual(3);
+  await nextBatch();
 });
 
 test("large messages take a turn each, and a user's messages keep their order", async () => {

@@ -1,5 +1,6 @@
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser } from 'eventsource-parser';
+import { joinChunks } from '../../common/chunks.ts';
 import { Fault, tooLarge } from '../fault.ts';
 import type { Pause } from './types.ts';
 
@@ -19,6 +20,8 @@ export interface EventListener {
   retry?(ms: number): void;
 }
 
+const UNREADABLE = "The upstream's answer could not be read";
+
 export function wholeBody(limit: number, onBytes: (bytes: Buffer) => void, done: Done): Body {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -28,7 +31,12 @@ export function wholeBody(limit: number, onBytes: (bytes: Buffer) => void, done:
       if (size > limit) done(tooLarge(limit));
       else chunks.push(chunk);
     },
-    end: () => onBytes(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)),
+    end() {
+      const whole = joinChunks(chunks, size);
+      if (whole instanceof Promise)
+        whole.then(onBytes).catch((cause) => done(new Fault('unknown', UNREADABLE, { cause })));
+      else onBytes(whole);
+    },
   };
 }
 

@@ -84,18 +84,19 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
 
   #readerFor(status: number, headers: IncomingHttpHeaders): Body {
     const listener = this.#listener;
-    if (status >= 300)
-      return wholeBody(
-        this.#limit,
-        (bytes) => listener.refused({ status, text: new TextDecoder().decode(bytes), headers }),
-        this.#done,
-      );
-    const isStream = EVENT_STREAM.test(headers['content-type'] ?? '');
-    listener.opened?.(headers, isStream);
-    if (isStream) return eventBody(this.#limit, listener, this.#done);
+    const isRefusal = status >= 300;
+    if (!isRefusal) {
+      const isStream = EVENT_STREAM.test(headers['content-type'] ?? '');
+      listener.opened?.(headers, isStream);
+      if (isStream) return eventBody(this.#limit, listener, this.#done);
+    }
     const onBytes = (data: Buffer): void => {
-      void listener.event({ data });
-      this.#done();
+      if (this.#over) return;
+      if (isRefusal) listener.refused({ status, text: new TextDecoder().decode(data), headers });
+      else {
+        void listener.event({ data });
+        this.#done();
+      }
     };
     return wholeBody(this.#limit, onBytes, this.#done);
   }
