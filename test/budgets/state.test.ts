@@ -78,7 +78,7 @@ test.each([
   while (replies.at(-1).status === 200 && replies.length < 500);
 
   expect(replies.length).toBeGreaterThan(60);
-  expect(replies.at(-1)).toMatchObject({ status: 503, error: { message: expect.stringContaining('a second') } });
+  expect(replies.at(-1)).toMatchObject({ status: 503, text: expect.stringContaining('characters a second') });
   for (const other of [{ user: 'ann' }, { user: 'bob', capabilities: PADDED }])
     expect((await (await client('2025', other)).request('ping')).status).toBe(200);
 });
