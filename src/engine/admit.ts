@@ -1,3 +1,4 @@
+import { andThen } from '../common/and-then.ts';
 import type { Unlock } from '../common/keyed-mutex.ts';
 import {
   type Applied,
@@ -98,14 +99,16 @@ async function admitInTurn(input: CallInput, ports: Ports, attempts: Attempts): 
         unlockAll(attempts);
         return admitInTurn({ ...input, plan: inTurn }, ports, attempts);
       }
-      await state.join(snapshot, plan);
+      const joining = state.join(snapshot, plan);
+      if (joining) await joining;
     }
     const interruption = input.interruption?.();
     if (interruption) return refused(interruption, { snapshot });
     if (snapshot && mustWait(plan, snapshot, clock.now())) {
       last = undefined;
     } else {
-      const judged = await judge(input, ports, snapshot, stillFresh(last, snapshot));
+      const judging = judge(input, ports, snapshot, stillFresh(last, snapshot));
+      const judged = judging instanceof Promise ? await judging : judging;
       const admission = 'kind' in judged ? judged : await pay(input, ports, judged, attempts);
       if (admission) return admission;
       last = judged;
@@ -139,21 +142,30 @@ function stillFresh(last: Grounds | undefined, now: Snapshot | undefined): Map<s
   return isSame ? last?.readings : undefined;
 }
 
-async function judge(
+function judge(
   input: CallInput,
   ports: Ports,
   snapshot: Snapshot | undefined,
   known?: Map<string, FactReading>,
-): Promise<Permitted | Refused> {
+): Permitted | Refused | Promise<Permitted | Refused> {
   const { plan, user, conversation, args, earlier, listedName } = input;
   const stored = snapshot?.memory ?? NOTHING_STORED.memory;
   const memory = earlier?.paid ? withoutOwnWrites(stored, earlier.paid) : stored;
   const situation = { user, conversation, memory, now: ports.clock.now(), startedAt: earlier?.startedAt, listedName };
   const inquiry = new Inquiry(situation, ports.facts, known);
-  const { readings } = inquiry;
-
   const asked = inquiry.ask<Permit | Refusal>((given) => decide(plan, given, args));
-  const decision = asked instanceof Promise ? await asked : asked;
+  return andThen(asked, (decision) => weigh(input, decision, inquiry, snapshot));
+}
+
+/** Sets the policy's decision against what else stands in the call's way. */
+function weigh(
+  input: CallInput,
+  decision: Permit | Refusal,
+  inquiry: Inquiry,
+  snapshot: Snapshot | undefined,
+): Permitted | Refused {
+  const { plan, earlier } = input;
+  const { readings } = inquiry;
   const isHidden = decision.kind === 'refusal' && decision.hidden;
   // The obstacle, such as a missing account, may be why a fact is unavailable. It is then the better reason.
   const isRuledOut = decision.kind === 'refusal' && decision.reason !== 'unavailable';

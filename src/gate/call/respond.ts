@@ -130,7 +130,8 @@ async function replyTo(call: Call, settlement: Settlement, upstreamMs: number): 
 
   const notes = [...sessionNotes(call, outcome.restarted), ...(effectsError ? [UNRECORDED] : [])];
   const mayBeOvertaken = !ticket.turn && upstreamMs >= OVERTAKEN_MS;
-  const hint = await hintAfter(call, { memory: committed?.memory, before, notes }, mayBeOvertaken);
+  const hinting = hintAfter(call, { memory: committed?.memory, before, notes }, mayBeOvertaken);
+  const hint = hinting instanceof Promise ? await hinting : hinting;
   const placement = placementFor(call.context, call.tool);
   if (hint) addHint(result, hint, placement);
   return { result, outputSchema: placement === 'always' ? undefined : call.tool?.definition.outputSchema };

@@ -83,10 +83,9 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
     return size;
   }
 
-  async function read(slot: number | string): Promise<{ text?: string; session?: SessionRecord }> {
+  function read(slot: number | string): Promise<(string | undefined)[]> {
     const { partition, name } = keyOf(slot);
-    const [text] = await store.read(partition, [name]);
-    return text === undefined ? {} : { text, session: decodeSession(text) };
+    return store.read(partition, [name]);
   }
 
   async function alter(
@@ -103,8 +102,9 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
   async function leastNeeded(slots: number[], opener: string): Promise<{ slot: number; text?: string }> {
     const found = await Promise.all(
       slots.map(async (slot) => {
-        const { text, session } = await read(slot);
-        if (!session) return { slot, rank: 0, lastUse: 0 };
+        const [text] = await read(slot);
+        if (text === undefined) return { slot, rank: 0, lastUse: 0 };
+        const session = decodeSession(text);
         const rank = (session.user === opener ? 1 : 3) + (session.disposable ? 0 : 1);
         return { slot, text, rank, lastUse: usedAt.get(session) ?? session.touched };
       }),
@@ -133,11 +133,13 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
 
     async find(id) {
       const slot = slotOf(id);
-      const { session } = slot === undefined ? {} : await read(slot);
+      const text = slot === undefined ? undefined : (await read(slot))[0];
+      const session = text === undefined ? undefined : decodeSession(text);
       if (session?.id !== id) return undefined;
-      usedAt.set(session, Date.now());
+      const now = Date.now();
+      usedAt.set(session, now);
       // If the store has just gone down, the next request tries again.
-      if (Date.now() - session.touched > touchInterval) alter(id, touched).catch(() => {});
+      if (now - session.touched > touchInterval) alter(id, touched).catch(() => {});
       return session;
     },
 
