@@ -195,7 +195,7 @@ export class StoredState implements StatePort {
     const fitting = (write: Write, grew: boolean): Write => this.#fitting(write, grew && !change.oversize);
 
     const { step, state, userState } = memory;
-    const record = { conversation, ...seen.record, ...change.record, step, state, touched: clock.now() };
+    const record = Object.assign({ conversation }, seen.record, change.record, { step, state, touched: clock.now() });
     const write = writeOf(store, this.#recordKey(), seen.texts[0], record, this.#lifetimeMs);
     const writes = [fitting(write, memory.state !== seen.memory.state)];
 

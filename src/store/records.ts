@@ -19,7 +19,7 @@ export interface Stamp {
 }
 
 export function encode(record: object, stamp?: Stamp): string {
-  const fields = { v: FORMAT, $: undefined as string | undefined, ...record };
+  const fields = Object.assign({ v: FORMAT, $: undefined as string | undefined }, record);
   fields.$ = stamp && `${stamp.owner} ${stamp.until}`;
   return stringifyJson(fields);
 }
