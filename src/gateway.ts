@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { setFlagsFromString } from 'node:v8';
 import type { Hono } from 'hono';
 import { ConfigError } from './common/toolgate-error.ts';
 import { originOf } from './config/addresses.ts';
@@ -49,9 +48,6 @@ export async function assemble(
   loaded: GoodLoad,
   publicUrl: string,
 ): Promise<{ gateway: Gateway; runtime: Runtime; traffic: Traffic; listener: PublicSide['listener'] }> {
-  // A burst of calls convinces V8 that each call's objects live long. It then allocates them as old, which keeps whole
-  // calls alive and costs a fifth of the throughput. The flag only turns that guess off.
-  setFlagsFromString('--no-allocation-site-pretenuring');
   const runtime = await startRuntime(source, loaded, publicUrl);
   const traffic = createTraffic(runtime.services.limits);
   const { app, listener } = createPublicSide(runtime, traffic);

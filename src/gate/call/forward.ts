@@ -39,13 +39,15 @@ export async function forward(admitted: Admitted, channel: Channel): Promise<For
   if (mayWrite(call)) running.alarm = { at: sentAt + STARTED_AFTER_MS, ring: () => auditStart(call, ticket) };
 
   let cancelled = false;
+  // Not `channel.onCancel = () => …`: V8 takes that for a lasting method, which keeps the whole call in memory for long.
+  function cancel(): void {
+    cancelled = true;
+    exchange.cancel();
+  }
   // A call with `after` effects is followed to its end, since only its result can say what to remember.
   if (!ticket.turn) {
-    channel.onCancel = () => {
-      cancelled = true;
-      exchange.cancel();
-    };
-    if (channel.cancelled) channel.onCancel();
+    channel.onCancel = cancel;
+    if (channel.cancelled) cancel();
   }
   running.onEnd = exchange.cancel;
   if (running.ended) exchange.cancel();

@@ -63,7 +63,7 @@ export class SuspendedCall implements Channel {
     const first = admitted.call.context.request.channel;
     this.#admitted = admitted;
     this.cancelled = first.cancelled;
-    first.onCancel = () => this.#cancel();
+    first.onCancel = this.#cancel.bind(this);
     this.firstReply = new Promise((reply, fail) => {
       this.#round = { notify: (notification) => first.notify(notification), reply, fail };
     });
@@ -197,7 +197,8 @@ export class SuspendedCall implements Channel {
 export function resumeSuspended(call: Call, suspended: string, refused: Refused | undefined): Promise<Reply> {
   const { services, request } = call.context;
   const { bus } = services;
-  request.channel.onCancel = () => void bus.emit(toHolder(suspended), null);
+  const cancel = (): void => void bus.emit(toHolder(suspended), null);
+  request.channel.onCancel = cancel;
 
   return new Promise((resolve) => {
     const finish = (reply: Reply | undefined): void => {
