@@ -18,21 +18,17 @@ export interface TokenCache {
   set(verified: Verified, resource: string): void;
 }
 
-/** Hashing a whole token costs more than the rest of a look-up, and its end tells tokens apart. */
-const keyOf = (authorization: string): string => authorization.slice(-24);
-
 export function createTokenCache(): TokenCache {
   const byResource = new Map<string, LRUCache<string, Verified>>();
   return {
     get(authorization, resource) {
-      const found = byResource.get(resource)?.get(keyOf(authorization));
-      if (found?.authorization !== authorization) return undefined;
-      return Date.now() < found.until && !found.outdated?.() ? found.identity : undefined;
+      const found = byResource.get(resource)?.get(authorization);
+      return found && Date.now() < found.until && !found.outdated?.() ? found.identity : undefined;
     },
     set(verified, resource) {
       const cache = byResource.get(resource) ?? new LRUCache({ maxSize: CAPACITY });
       byResource.set(resource, cache);
-      cache.set(keyOf(verified.authorization), verified, { size: verified.authorization.length });
+      cache.set(verified.authorization, verified, { size: verified.authorization.length });
     },
   };
 }

@@ -10,16 +10,6 @@ const clip = (text: string | undefined, max: number) =>
 
 const toMicroseconds = (ms: number | undefined) => ms && Math.round(ms * 1000) / 1000;
 
-let second = { start: Number.NaN, text: '' };
-
-/** `toISOString` costs as much as the rest of a line, so it runs once a second. */
-function isoTime(time: number): string {
-  const ms = Math.floor(time) % 1000;
-  const start = Math.floor(time) - ms;
-  if (start !== second.start) second = { start, text: new Date(start).toISOString().slice(0, -4) };
-  return `${second.text}${String(ms).padStart(3, '0')}Z`;
-}
-
 function namedArguments(args: JsonObject, names: string[]): JsonObject | undefined {
   const entries = names
     .filter((name) => Object.hasOwn(args, name) && args[name] !== undefined)
@@ -32,7 +22,7 @@ function namedArguments(args: JsonObject, names: string[]): JsonObject | undefin
 
 /** A decision as the audit has it: only the arguments in `argumentNames`, and no text of a caller's at full length. */
 export const auditLine = (record: DecisionRecord, argumentNames: string[]): JsonObject => ({
-  time: isoTime(record.time),
+  time: new Date(record.time).toISOString(),
   id: record.id,
   policy: record.policy,
   revision: record.revision,

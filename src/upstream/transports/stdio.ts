@@ -69,9 +69,6 @@ export function stdioTransport(
         queueMicrotask(() => receiver.end(new Fault('not_sent', "The upstream's process is not reading its input")));
         return { ...WRITTEN, abort: () => false };
       }
-      // The messages of one tick share a write.
-      child.stdin.cork();
-      process.nextTick(() => child.stdin.uncork());
       child.stdin.write(`${stringifyJson(message)}\n`, (cause) => {
         const wasRead = !cause || !/^(EPIPE|ERR_STREAM_DESTROYED)$/.test(`${(cause as NodeJS.ErrnoException).code}`);
         if (wasRead) receiver.end();
