@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { KeyedMutex } from '../common/keyed-mutex.ts';
 import type { Limits } from '../config/limits.ts';
 import type { Conversation } from '../policy/index.ts';
@@ -39,7 +40,15 @@ export interface ConversationKey {
   formerGroup?: Key;
 }
 
+/** By conversation id. A conversation makes many calls, and each needs the same digest. */
+const recentScopes = new LRUCache<string, { partition: string; scope: string }>({ max: 10_000 });
+
 export function conversationKey(policy: string, owner: string, conversation: Conversation): ConversationKey {
   const partition = `${policy}:${owner}`;
-  return { conversation, policy, owner, partition, scope: digest(partition, conversation.id) };
+  let known = recentScopes.get(conversation.id);
+  if (known?.partition !== partition) {
+    known = { partition, scope: digest(partition, conversation.id) };
+    recentScopes.set(conversation.id, known);
+  }
+  return { conversation, policy, owner, partition: known.partition, scope: known.scope };
 }

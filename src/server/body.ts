@@ -56,7 +56,9 @@ export async function readMessage(request: IncomingMessage, body: Readable, inta
   if (Number(announced) > limits.requestBody) throw tooLarge(limits);
   if (body.destroyed) throw malformed(INCOMPLETE);
 
-  const bytes = await readBody(body, intake);
+  // Most bodies have come whole by the time their batch begins.
+  const hasArrived = body.readableLength > 0 && body.readableLength === Number(announced);
+  const bytes: Buffer = hasArrived ? body.read() : await readBody(body, intake);
   const turn = fairTurn(reservation.user, bytes.length);
   if (turn) await turn;
   const text = decode(bytes);
