@@ -28,12 +28,9 @@ const sharedByPolicy = new WeakMap<Policy, Variable[]>();
 
 /** The `userState` that a policy has from the files that it includes. */
 export function sharedVariables(policy: Policy): Variable[] {
-  if (!sharedByPolicy.has(policy))
-    sharedByPolicy.set(
-      policy,
-      [...policy.userState.values()].filter(({ include }) => include),
-    );
-  return sharedByPolicy.get(policy) as Variable[];
+  const variables = sharedByPolicy.get(policy) ?? [...policy.userState.values()].filter(({ include }) => include);
+  sharedByPolicy.set(policy, variables);
+  return variables;
 }
 
 /** Stands for all the conversations that a change of `userState` in this one concerns. */

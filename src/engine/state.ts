@@ -142,7 +142,7 @@ export class StoredState implements StatePort {
     if (!this.#group) return { record, user, memory, texts };
 
     const group = groupIn(texts.at(-1));
-    const others = group.last || this.key.formerGroup ? await this.#group.others(group) : undefined;
+    const others = await this.#group.others(group);
     if (others && others.marks.length > 0) memory.left = others.marks;
     return { record, user, memory, group, others, texts: texts.slice(0, -1) };
   }

@@ -6,8 +6,8 @@ import { ExpressionError } from './cel/error.ts';
 
 /** For loops, arithmetic and building values. */
 const COMPUTING = 10_000_000;
-/** A loop's pace is judged once it has spent this share of the budget, and may point to this many budgets. */
-const PACE = { after: 0.1, budgets: 4 };
+/** A loop is hopeless once so many items in a row, costing so much together, have each pointed to a need of `projected`. */
+const HOPELESS = { items: 8, spent: COMPUTING / 10, projected: COMPUTING * 4 };
 /** For reading texts and checking schemas, which is expected to take longer for a larger input. */
 const READING = { least: 5_000_000, perCharacter: 12, most: 60_000_000 };
 
@@ -67,13 +67,22 @@ export function spend(units: number): void {
   if (current.computing < 0) exhaust(current.failure);
 }
 
-/** What is left for computing. A loop notes it when it begins, for `checkPace`. */
-export const unitsLeft = (): number => current?.computing ?? 0;
+/** Stops a hopeless loop early, rather than hold everyone up until it has spent the whole budget. */
+export class LoopPace {
+  #unitsLeft = current?.computing ?? 0;
+  #costlyItems = 0;
+  #costlyUnits = 0;
 
-/** Stops a loop that would need several budgets at its pace so far, rather than hold everyone up until one is spent. */
-export function checkPace(unitsAtStart: number, itemsDone: number, items: number): void {
-  const spent = unitsAtStart - unitsLeft();
-  if (spent > COMPUTING * PACE.after && spent * items > COMPUTING * PACE.budgets * itemsDone) exhaust(current?.failure);
+  /** Called before each item. One costly item says nothing: it may have computed a definition for all the others. */
+  check(itemsLeft: number): void {
+    if (current === undefined) return;
+    const spent = this.#unitsLeft - current.computing;
+    const isCostly = spent * itemsLeft > HOPELESS.projected;
+    this.#unitsLeft = current.computing;
+    this.#costlyItems = isCostly ? this.#costlyItems + 1 : 0;
+    this.#costlyUnits = isCostly ? this.#costlyUnits + spent : 0;
+    if (this.#costlyItems >= HOPELESS.items && this.#costlyUnits > HOPELESS.spent) exhaust(current.failure);
+  }
 }
 
 export function spendReading(units: number): void {

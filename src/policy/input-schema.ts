@@ -48,8 +48,9 @@ const TOO_COSTLY: Mismatch = {
 const checkers = new WeakMap<JsonObject, Checker>();
 
 function checkerFor(inputSchema: JsonObject): Checker {
-  if (!checkers.has(inputSchema)) checkers.set(inputSchema, normalizeSchema(withDoubles(inputSchema)));
-  return checkers.get(inputSchema) as Checker;
+  const checker = checkers.get(inputSchema) ?? normalizeSchema(withDoubles(inputSchema));
+  checkers.set(inputSchema, checker);
+  return checker;
 }
 
 /** What is wrong with an input schema: `slips` whose meaning is plain, and `defects` that leave a type unknown. */

@@ -329,6 +329,8 @@ describe('the cost budget', () => {
     expect(hopeless.seen).toBeLessThan(30);
     const slowAtFirst = [...Array(100).fill(last), ...Array(400).fill(first)];
     expect(counted(`args.items.all(i, ${lookUp})`, slowAtFirst).reason).toBeUndefined();
+    const oneCostlyItem = `args.items.all(i, i != "all" || args.ids.last(40).all(i, ${lookUp}))`;
+    expect(counted(oneCostlyItem, ['all', ...Array(5000).fill(first)]).reason).toBeUndefined();
     const foundEarly = [...Array(100).fill('absent'), ...Array(5000).fill(first)];
     expect(counted(`args.items.exists(i, ${lookUp})`, foundEarly).reason).toBeUndefined();
   });

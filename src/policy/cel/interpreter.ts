@@ -1,6 +1,6 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 import type { JsonObject } from '../../mcp/json.ts';
-import { CostBudget, checkPace, spend, unitsLeft, withinBudget } from '../cost-budget.ts';
+import { CostBudget, LoopPace, spend, withinBudget } from '../cost-budget.ts';
 import { Halt } from '../evaluate.ts';
 import type { FactRequest } from '../types.ts';
 import { ExpressionError } from './error.ts';
@@ -295,12 +295,12 @@ function loop({ kind, names, source, filter, body }: Binder, bindings: Bindings)
     let failure: unknown;
     /** The facts of all items are asked for together, to be read side by side. */
     let needed: Map<string, FactRequest> | undefined;
-    const unitsAtStart = unitsLeft();
+    // A search is expected to end early, so its pace says little.
+    const pace = kind === 'exists' ? undefined : new LoopPace();
     try {
       for (let at = 0; at < items.length; at++) {
         spend(cost);
-        // A search is expected to end early, so its pace says little.
-        if (kind !== 'exists') checkPace(unitsAtStart, at, items.length);
+        pace?.check(items.length - at);
         keySlot.value = keys ? items[at] : at;
         itemSlot.value = keys && names.length === 2 ? (collection as JsonObject)[items[at]] : items[at];
         try {
