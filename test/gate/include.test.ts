@@ -4,8 +4,10 @@ import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/typ
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { serveGateway } from '../../src/serve.ts';
 import { commandLine } from '../authoring/support.ts';
+import { redisForTest } from '../store/support.ts';
 import { connectLegacy, rawClient, reasonOf } from '../support/clients.ts';
 import { prepare } from '../support/gateway.ts';
+import { describeWith } from '../support/programs.ts';
 import { mock } from '../upstream/support/mock.ts';
 import { chat, said, tool } from './support.ts';
 
@@ -25,13 +27,13 @@ const team = (name: string, more = 'include: [../common/baseline.yaml]') =>
   `name: ${name}\npath: /${name}\nupstreams: up\nallow: { tools: "*" }\n${more}\n`;
 
 /** Two endpoints on one baseline, in front of one upstream. */
-async function twoTeams(files: Record<string, string> = {}) {
+async function twoTeams(files: Record<string, string> = {}, config = {}) {
   const names = ['read', 'send', 'claim', 'pay', 'note', 'report'];
   const upstream = await mock({
     'tools/list': () => ({ tools: names.map((name) => tool(name)) }),
     'tools/call': () => said('done'),
   });
-  const project = await prepare({ policy: team('a'), upstreams: { up: upstream.url } });
+  const project = await prepare({ policy: team('a'), upstreams: { up: upstream.url }, config });
   onTestFinished(project.remove);
   const write = (name: string, text: string) => {
     mkdirSync(dirname(join(project.folder, name)), { recursive: true });
@@ -55,6 +57,31 @@ async function twoTeams(files: Record<string, string> = {}) {
   }
   return { write, serve, toolgate: commandLine(project.folder), token: project.token };
 }
+
+/** Races calls over both endpoints of all the replicas. */
+async function expectOrderlyRaces(replicas) {
+  const race = (name: string, conversations: number) =>
+    Promise.all(
+      Array.from({ length: 12 }, (_, at) =>
+        replicas[(at >> 1) % replicas.length].call(
+          at % 2 ? 'a' : 'b',
+          name,
+          {},
+          { conversation: `c${at % conversations}` },
+        ),
+      ),
+    );
+  expect((await race('claim', 12)).filter((outcome) => outcome === 'ok')).toHaveLength(1);
+  expect(new Set(await race('note', 3))).toEqual(new Set(['ok']));
+  expect(await replicas[0].call('a', 'report', { notes: 12 })).toBe('ok');
+}
+
+describeWith(['redis-server'], 'policies that include one file, on two replicas', () => {
+  test('let only one of many racing calls claim, and lose or repeat no write', async () => {
+    const { serve } = await twoTeams({}, { store: (await redisForTest()).url });
+    await expectOrderlyRaces([await serve(), await serve()]);
+  });
+});
 
 describe('policies that include one file', () => {
   test('share its userState and its limits, for each user', async () => {
@@ -82,16 +109,7 @@ describe('policies that include one file', () => {
   });
 
   test('let only one of many racing calls claim, and lose or repeat no write', async () => {
-    const { call } = await (await twoTeams()).serve();
-    const race = (name: string, conversations: number) =>
-      Promise.all(
-        Array.from({ length: 12 }, (_, at) =>
-          call(at % 2 ? 'a' : 'b', name, {}, { conversation: `c${at % conversations}` }),
-        ),
-      );
-    expect((await race('claim', 12)).filter((outcome) => outcome === 'ok')).toHaveLength(1);
-    expect(new Set(await race('note', 3))).toEqual(new Set(['ok']));
-    expect(await call('a', 'report', { notes: 12 })).toBe('ok');
+    await expectOrderlyRaces([await (await twoTeams()).serve()]);
   });
 
   test('follow an edit of it, and keep the last good one while it is broken', async () => {
