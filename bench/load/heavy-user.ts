@@ -48,7 +48,7 @@ await Promise.all([
   call('lookup_6', { ids: Array(40_000).fill(seen.at(-1)) }, 'ids'),
   times(200, (index) => call('lookup_7', { index }, `approval-${index}`)),
   times(4, (index) => void call('remember', index % 2 ? objects : text, 'waiting', unread)),
-  times(31, () => void call('echo', { bytes: 8 * MB }, 'unread', unread)),
+  times(31, () => void call('spare_0', { bytes: 8 * MB }, 'unread', unread)),
   times(1000, () => sendOnly('', '', 100)),
   times(4, () => openSessions(1600)),
 ]);

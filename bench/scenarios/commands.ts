@@ -7,10 +7,8 @@ import { benchPath, launch, pinned, tempFolder } from '../rig/processes.ts';
 import { format, median, spread } from '../rig/statistics.ts';
 import { BASE_POLICY } from '../subjects/policies.ts';
 import { CLI, startToolgate } from '../subjects/toolgate.ts';
-import type { Finding, Scenario } from './scenario.ts';
+import { type Finding, linearGrowth, type Scenario } from './scenario.ts';
 
-/** Ten times the work may take this many times as long, and still count as linear. */
-const TOLERANCE = 15;
 /** A command on a large input takes seconds. */
 const MOST_ROUNDS = 3;
 
@@ -146,7 +144,7 @@ async function growth(work: string, size: number, job: Job, rounds: number): Pro
   return {
     work: `${work}: ${format(size)} and ${format(size * 10)}`,
     measured: `${small.text}; ${large.text}`,
-    target: { text: `linear (under ${TOLERANCE}x)`, met: large.ms < small.ms * TOLERANCE },
+    target: linearGrowth(small.ms, large.ms),
   };
 }
 

@@ -4,10 +4,8 @@ import { format } from '../rig/statistics.ts';
 import { FEATURE_TOOLS } from '../subjects/policies.ts';
 import { TOOLGATE } from '../subjects/toolgate.ts';
 import { rowsOf } from '../upstream/catalog.ts';
-import type { Finding, Medians, Run, Scenario } from './scenario.ts';
+import { type Finding, linearGrowth, type Medians, type Run, type Scenario } from './scenario.ts';
 
-/** Ten times the work may take this many times as long, and still count as linear. */
-const TOLERANCE = 15;
 const FEW = { connections: 8 };
 const QUERIES = ['return the given text', 'spare 17', 'change nothing anywhere', 'look up a status'];
 
@@ -101,7 +99,7 @@ function growth(medians: Medians, { work, usual, tenfold }: Feature): Finding {
   return {
     work,
     measured: `${format(small)} µs; at ten times the size ${format(large)} µs`,
-    target: { text: `linear (under ${TOLERANCE}x)`, met: large < small * TOLERANCE },
+    target: linearGrowth(small, large),
   };
 }
 

@@ -3,21 +3,25 @@ import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openConnection } from '../load/connection.ts';
-import { connectClients, echo } from '../load/workloads.ts';
-import { launch, pinned, residentBytes, typeScript } from '../rig/processes.ts';
+import { connectClients, echo, WORKLOADS } from '../load/workloads.ts';
+import { type Command, launch, launchServer, pinned, residentBytes, typeScript } from '../rig/processes.ts';
 import { format, median, percentile } from '../rig/statistics.ts';
 import { BASE_POLICY } from '../subjects/policies.ts';
 import { type Gateway, startRedis, startToolgate } from '../subjects/toolgate.ts';
+import { upstreamUrl } from '../upstream/index.ts';
 import type { Scenario } from './scenario.ts';
 
 const INTERVAL_MS = 5;
 const WARM_UP_SECONDS = 5;
 const TOLERANCE = 3;
 const KEPT_CONNECTIONS = 64;
+/** What Node takes under the chart's limit of 1 GiB. The memory budgets follow from it. */
+const HEAP_MB = 512;
 
 const POLICY = {
   ...BASE_POLICY,
   anonymous: true,
+  allow: { tools: 'spare_0' },
   state: { ...BASE_POLICY.state, seen: [] },
   rules: [
     ...BASE_POLICY.rules,
@@ -50,16 +54,22 @@ async function quietUser(gateway: Gateway, until: Promise<unknown>): Promise<num
   return times;
 }
 
+/** For what shares a core with the quiet user, whose times must not be those of waiting for that core. */
+const whenIdle = (command: Command): Command => ['chrt', '--idle', '0', ...command];
+
 export const neighbour: Scenario = {
   runs: [],
   async judge(_medians, { rounds, seconds, profile }) {
-    const gateway = await startToolgate({ policy: POLICY, store: await startRedis() });
+    // An upstream that builds 31 large results stalls all its callers, which no gateway can help.
+    const bulk = await launchServer('load', (port) => whenIdle([...typeScript('upstream/http.ts'), port]));
+    const upstreams = { main: { url: await upstreamUrl() }, bulk: { url: `http://127.0.0.1:${bulk.port}/spare/0` } };
+    const gateway = await startToolgate({ policy: POLICY, upstreams, heapMb: HEAP_MB, store: await startRedis() });
+    await (await WORKLOADS.call.prepare(gateway))({ seconds: WARM_UP_SECONDS });
     await quietUser(gateway, sleep(WARM_UP_SECONDS * 1000));
     const alone = await quietUser(gateway, sleep(rounds * seconds * 1000));
 
-    // It shares a core with the quiet user, whose times must not be those of waiting for that core.
-    const program = [...typeScript('load/heavy-user.ts'), String(gateway.port), await gateway.authorization(1)];
-    const heavy = launch(pinned('load', ['chrt', '--idle', '0', ...program]), ['ignore', 'pipe', 'inherit']);
+    const program: Command = [...typeScript('load/heavy-user.ts'), `${gateway.port}`, await gateway.authorization(1)];
+    const heavy = launch(pinned('load', whenIdle(program)), ['ignore', 'pipe', 'inherit']);
     const lines = createInterface(heavy.stdout as NodeJS.ReadableStream);
     const failed = once(heavy, 'exit').then(() => Promise.reject(new Error('The heavy user failed')));
     const nextLine = () => Promise.race([once(lines, 'line'), failed]);
@@ -76,6 +86,10 @@ export const neighbour: Scenario = {
       {
         work: "a quiet user's median beside a heavy one, and alone",
         measured: `${format(median(beside), 2)} ms, ${format(median(alone), 2)} ms; peak memory ${format(peakMb)} MB`,
+      },
+      {
+        work: "a quiet user's slowest call beside a heavy one, and alone",
+        measured: `${format(Math.max(...beside), 2)} ms, ${format(Math.max(...alone), 2)} ms`,
       },
       {
         work: "a quiet user's 99th percentile beside a heavy one, and alone",

@@ -21,6 +21,14 @@ export interface Finding {
   target?: { text: string; met: boolean };
 }
 
+/** Ten times the work may take this many times as long, and still count as linear. */
+const TOLERANCE = 15;
+
+export const linearGrowth = (usual: number, tenfold: number): Finding['target'] => ({
+  text: `linear (under ${TOLERANCE}x)`,
+  met: tenfold < usual * TOLERANCE,
+});
+
 /** The median of each figure over a run's rounds. */
 export type Medians = (run: Run) => Sample;
 

@@ -1,6 +1,6 @@
 import { WORKLOADS, type Workload } from '../load/workloads.ts';
 import { format } from '../rig/statistics.ts';
-import { direct, FLOOR, PEERS, sdkProxy } from '../subjects/peers.ts';
+import { bareRelay, direct, FLOOR, PEERS, sdkProxy } from '../subjects/peers.ts';
 import type { Contender } from '../subjects/subject.ts';
 import { TOOLGATE } from '../subjects/toolgate.ts';
 import { type Finding, type Medians, nameOf, type Run, type Scenario } from './scenario.ts';
@@ -34,6 +34,7 @@ export const calls = race(runsOf(call, PEERS), [
   [[call, embedded], 4],
   [[call, redis], 3],
   [[call, TOOLGATE.stdio], 4],
+  [[call, bareRelay]],
   ...floorOf(call),
 ]);
 

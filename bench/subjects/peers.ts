@@ -42,6 +42,11 @@ export const sdkProxy = ungated('SDK proxy', async () => {
   return launchServer('subject', (port) => [...typeScript('subjects/sdk-proxy.ts'), port, upstream]);
 });
 
+export const bareRelay = ungated('bare relay', async () => {
+  const upstream = await upstreamUrl();
+  return launchServer('subject', (port) => [...typeScript('subjects/bare-relay.ts'), port, upstream]);
+});
+
 export const PEERS = [supergateway, mcpProxy, sdkProxy];
 
 const nginxConfig = (port: string, upstreamPort: number): string => `

@@ -25,7 +25,7 @@ export interface Gateway extends Subject {
   stop(): Promise<void>;
 }
 
-type Setup = Pick<ConfigInput, 'store' | 'upstreams'> & { policy?: object; records?: boolean };
+type Setup = Pick<ConfigInput, 'store' | 'upstreams'> & { policy?: object; records?: boolean; heapMb?: number };
 
 const devKey = lazy(() => openDevKey(tempFolder()));
 
@@ -40,6 +40,7 @@ export async function startToolgate({
   store,
   upstreams: given,
   records,
+  heapMb,
 }: Setup = {}): Promise<Gateway> {
   const [folder, port, adminPort] = [tempFolder(), await freePort(), await freePort()];
   const configFile = join(folder, 'toolgate.yaml');
@@ -60,7 +61,8 @@ export async function startToolgate({
 
   const start = performance.now();
   const node = [process.execPath, '--expose-gc', '--import', benchPath('subjects/probe.js')] as const;
-  const command = pinned('subject', [...node, CLI, 'serve', '--config', configFile]);
+  const heap = heapMb ? [`--max-old-space-size=${heapMb}`] : [];
+  const command = pinned('subject', [...node, ...heap, CLI, 'serve', '--config', configFile]);
   const child = launch(command, ['ignore', 'ignore', 'inherit', 'ipc']);
   await untilReady(child, async () => {
     if (!(await fetch(`http://127.0.0.1:${adminPort}/readyz`)).ok) throw new Error('/readyz fails');
