@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { CONFIG_FILE } from '../config/config-file.ts';
 import { serveGateway } from '../serve.ts';
@@ -6,6 +7,8 @@ export const command = new Command('serve')
   .description('Run the gateway.')
   .option('-c, --config <file>', 'the configuration', CONFIG_FILE)
   .action(async ({ config }: { config: string }) => {
+    // Hundreds of calls at once convince V8 that every call's objects live long, which slows all later calls.
+    setFlagsFromString('--no-allocation-site-pretenuring');
     const starting = serveGateway(config);
     // One failed request must not end every other conversation's.
     process.on('unhandledRejection', (error) => console.error(error));
