@@ -7,6 +7,9 @@ import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/cli
 import { NodeStreamableHTTPServerTransport } from '@modelcontextprotocol/node';
 import { Server } from '@modelcontextprotocol/server';
 
+// Under load the SDK's client warns of its listeners on every call, and printing that would slow it.
+process.removeAllListeners('warning');
+
 const [port, upstreamUrl] = process.argv.slice(2);
 const info = { name: 'sdk-proxy', version: '1' };
 

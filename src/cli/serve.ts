@@ -9,6 +9,8 @@ export const command = new Command('serve')
   .action(async ({ config }: { config: string }) => {
     // Hundreds of calls at once convince V8 that every call's objects live long, which slows all later calls.
     setFlagsFromString('--no-allocation-site-pretenuring');
+    // After an idle spell V8 leaves so little room that a few large results start each full collection.
+    setFlagsFromString('--heap-growing-percent=100');
     const starting = serveGateway(config);
     // One failed request must not end every other conversation's.
     process.on('unhandledRejection', (error) => console.error(error));
