@@ -8,7 +8,7 @@ import { ExactNumber, isObject, type JsonObject, JsonTooDeep, parseJson } from '
 import { type Answer, ErrorCode, type RequestId, type RpcError } from '../mcp/protocol.ts';
 import { dropNulls } from './client.ts';
 import { malformed, overloaded, Rejected } from './exchange.ts';
-import { fairTurn } from './fair-share.ts';
+import { fairTurn, turnForPiece } from './fair-share.ts';
 import type { MemoryBudget, Reservation } from './memory-budget.ts';
 
 const JSON_TYPE = /^\s*application\/json\s*(;|$)/i;
@@ -86,9 +86,7 @@ function readBody(body: Readable, intake: Intake): Promise<Buffer> {
     size += chunk.length;
     if (size > intake.limits.requestBody) return fail(tooLarge(intake.limits));
     chunks.push(chunk);
-    const room =
-      reserve(intake, size * COPIES) ??
-      (size > LARGE_BYTES ? fairTurn(intake.reservation.user, chunk.length) : undefined);
+    const room = reserve(intake, size * COPIES) ?? turnForPiece(intake.reservation.user, chunk.length, size);
     if (!room) return;
     body.pause();
     room.then(() => body.resume(), fail);

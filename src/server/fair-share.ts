@@ -57,6 +57,10 @@ export function fairTurn(user: string, bytes: number): Promise<void> | undefined
   return share.due;
 }
 
+/** Like `fairTurn`, for a piece of a message that is still arriving. Only a large message is held up. */
+export const turnForPiece = (user: string, bytes: number, bytesSoFar: number): Promise<void> | undefined =>
+  bytesSoFar > LARGE_BYTES ? fairTurn(user, bytes) : undefined;
+
 async function serve(user: string, queue: Share[]): Promise<void> {
   queues.set(user, queue);
   for (let share = queue[0]; share; queue.shift(), share = queue[0]) {

@@ -1,9 +1,8 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { LARGE_BYTES } from '../common/chunks.ts';
 import { sampledStructureBytes, structureBytes } from '../common/memory.ts';
 import { type JsonObject, jsonPieces, stringifyJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../mcp/protocol.ts';
-import { fairTurn } from './fair-share.ts';
+import { turnForPiece } from './fair-share.ts';
 import { type MemoryBudget, type Reservation, UNCOUNTED_BYTES } from './memory-budget.ts';
 
 /** How much may wait for a reader whose source cannot be paused. */
@@ -101,7 +100,7 @@ export class Responder {
     const reservation = this.#reservation;
     if (!reservation) return undefined;
     const room = this.#budget.grow(reservation, this.#incoming);
-    return room ?? (this.#receivedBytes > LARGE_BYTES ? fairTurn(reservation.user, piece.length) : undefined);
+    return room ?? turnForPiece(reservation.user, piece.length, this.#receivedBytes);
   }
 
   /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */
