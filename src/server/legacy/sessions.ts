@@ -73,9 +73,8 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
 
   /** The size of a record that the user may write. A store that logs its writes stalls for everyone under a flood. */
   function admitWrite(user: string, record: object): number {
-    const size = encode(record).length;
+    const size = checkedSize(encode(record));
     if (size <= SMALL_RECORD) return size;
-    if (size > LARGEST_RECORD) throw new Rejected(400, 'size', TOO_LARGE, ErrorCode.invalidParams);
     const now = performance.now() / 1000;
     const until = Math.max(writingUntil.get(user) ?? 0, now) + size / WRITE_RATE;
     if (until > now + WRITE_BURST / WRITE_RATE) throw new Rejected(503, 'overload', TOO_FAST, ErrorCode.internal);
@@ -127,6 +126,7 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
         const session = { id: `${target.slot}.${randomUUID()}`, touched: Date.now(), ...fields };
         const key = keyOf(target.slot, fields.user);
         const write = writeOf(store, key, target.text, session, ttlMs);
+        checkedSize(write.value);
         if (await store.commit(key.partition, [write])) return session;
       }
     },
@@ -161,3 +161,8 @@ export function createSessions({ store, bus, limits }: Services, storageOf: (use
 }
 
 const touched = (session: SessionRecord): SessionRecord => ({ ...session, touched: Date.now() });
+
+function checkedSize(text = ''): number {
+  if (text.length > LARGEST_RECORD) throw new Rejected(400, 'size', TOO_LARGE, ErrorCode.invalidParams);
+  return text.length;
+}
