@@ -11,6 +11,7 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { PassThrough } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { readStandardError } from '../../src/upstream/transports/standard-error.ts';
@@ -222,13 +223,22 @@ describe.runIf(process.platform === 'linux')('the memory of processes', () => {
     await expect.poll(() => pids.map(isAlive)).toEqual([false, false, false, true, true]);
   });
 
-  test('refuses one more process while all are busy, and names the limit', async () => {
-    const { text, start, call } = await run({}, heavy, limits);
-    for (const user of ['ann', 'bob']) {
+  test.each([
+    ['300MiB', ['ann', 'bob']],
+    ['200MiB', ['ann']],
+  ])('refuses one more process while all are busy, and names the limit of %s', async (memory, users) => {
+    // The clock stands still, so that the processes start in no time, as they nearly do on a fast machine.
+    vi.useFakeTimers({ toFake: ['Date'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const { text, start, call } = await run({}, heavy, { processes: { memory } });
+    for (const user of users) {
       await text('look', {}, callerOf(user));
       start('hang', {}, callerOf(user));
     }
-    expect(await call('look', {}, callerOf('eve'))).toMatchObject({
+    const refused = call('look', {}, callerOf('eve'));
+    await sleep(500);
+    vi.useRealTimers();
+    expect(await refused).toMatchObject({
       failure: 'not_sent',
       message: expect.stringContaining('limits.processes.memory'),
     });

@@ -45,7 +45,7 @@ export function createMemoryBudget(budget: number): () => Promise<Reservation> {
   const upstream = { estimate: FIRST_ESTIMATE };
 
   async function reserve(deadline: number): Promise<Reservation> {
-    while (!(await makeRoom(budget - upstream.estimate))) {
+    while (!(await makeRoom(budget, upstream))) {
       // A process that is starting will soon be idle and can then be stopped, so the wait begins after its start.
       if ([...children].some(({ starting }) => starting)) deadline = Date.now() + WAIT_MS;
       if (Date.now() > deadline) {
@@ -59,6 +59,8 @@ export function createMemoryBudget(budget: number): () => Promise<Reservation> {
     return {
       measure(pid) {
         Object.assign(child, { pid, starting: false });
+        // The last measurement knows this process only by its estimate.
+        measurement = undefined;
         sweeper ??= setInterval(() => inTurn(() => makeRoom(budget)), SWEEP_MS).unref();
       },
       release() {
@@ -82,11 +84,12 @@ function inTurn<T>(work: () => Promise<T>): Promise<T> {
   return done;
 }
 
-/** Stops idle processes, the one idle longest first, until all take at most `bytes`. Says whether they now do. */
-async function makeRoom(bytes: number): Promise<boolean> {
+/** Stops idle processes, the one idle longest first, until the rest fit with one more of `upstream`. Says whether they do. */
+async function makeRoom(budget: number, upstream?: Child['upstream']): Promise<boolean> {
   if (!measurement || Date.now() - measurement.at > MEASUREMENT_FRESH_MS)
     measurement = { at: Date.now(), done: measureAll() };
   await measurement.done;
+  const bytes = budget - (upstream?.estimate ?? 0);
   while (children.size > 0 && [...children].reduce((sum, child) => sum + child.bytes, 0) > bytes) {
     const [idlest] = [...pools].flatMap((pool) => pool.idlest() ?? []).sort((a, b) => a.usedAt - b.usedAt);
     if (!idlest) return false;
