@@ -38,11 +38,12 @@ export function structureBytes(json: string, enough = Number.POSITIVE_INFINITY):
  * Like `structureBytes`, for a piece of JSON text, from a sample taken at random. It cannot tell where strings begin,
  * so it counts JSON inside a string too.
  */
-export function sampledStructureBytes(piece: Buffer): number {
+export function sampledStructureBytes(piece: Buffer | string): number {
   const size = Math.min(piece.length, SAMPLE_BYTES);
   const start = Math.floor(Math.random() * (piece.length - size + 1));
   let bytes = 0;
-  for (let at = start; at < start + size; at++) bytes += bytesFor(piece[at] as number);
+  for (let at = start; at < start + size; at++)
+    bytes += bytesFor(typeof piece === 'string' ? piece.charCodeAt(at) : (piece[at] as number));
   return Math.ceil((bytes * piece.length) / (size || 1));
 }
 

@@ -152,7 +152,7 @@ function judge(
   const stored = snapshot?.memory ?? NOTHING_STORED.memory;
   const memory = earlier?.paid ? withoutOwnWrites(stored, earlier.paid) : stored;
   const situation = { user, conversation, memory, now: ports.clock.now(), startedAt: earlier?.startedAt, listedName };
-  const inquiry = new Inquiry(situation, ports.facts, known);
+  const inquiry = new Inquiry(situation, ports, known);
   const asked = inquiry.ask<Permit | Refusal>((given) => decide(plan, given, args));
   return andThen(asked, (decision) => weigh(input, decision, inquiry, snapshot));
 }

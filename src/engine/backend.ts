@@ -18,7 +18,7 @@ export interface Backend {
   store: Store;
   clock: Clock;
   locks: KeyedMutex;
-  limits: Pick<Limits, 'state'>;
+  limits: Pick<Limits, 'state' | 'busyAfter'>;
   /** A conversation's use is noted at most this often, so its record may outlive `expires` by as much. */
   touchEveryMs: number;
 }

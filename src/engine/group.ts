@@ -1,6 +1,8 @@
+import { Overloaded } from '../common/overloaded.ts';
 import { type Conversation, type Memory, marksIn, type Policy } from '../policy/index.ts';
 import { cachedDecoder, decode, digest, load, update } from '../store/records.ts';
 import type { Key } from '../store/store.ts';
+import { type Allowance, UNLIMITED } from './allowance.ts';
 import type { Backend, ConversationKey } from './backend.ts';
 
 /*
@@ -109,22 +111,33 @@ export class Group {
   }
 
   /** `undefined` while no handle has been passed. It takes in the group that the caller had before signing in. */
-  async others(seen: GroupRecord): Promise<Others | undefined> {
-    const { store } = this.#backend;
+  async others(seen: GroupRecord, allowance: Allowance): Promise<Others | undefined> {
     const { partition, scope, formerGroup } = this.#conversation;
     const groups: [string, GroupRecord][] = [[partition, seen]];
-    if (formerGroup) groups.push([formerGroup.partition, (await load<GroupRecord>(store, formerGroup)) ?? {}]);
+    if (formerGroup)
+      groups.push([formerGroup.partition, (await load<GroupRecord>(this.#backend.store, formerGroup)) ?? {}]);
     if (!groups.some(([, { last }]) => last)) return undefined;
 
     const others: Others = { marks: [], members: [] };
     for (const [where, record] of groups) {
       const members = this.#othersIn(record, scope);
-      const names = members.map((member) => `conversation:${member.scope}`);
-      const texts = names.length > 0 ? await store.read(where, names) : [];
-      others.marks.push(...texts.flatMap((text) => marksIn(this.#policy, decode<Memory>(text) ?? {}) ?? []));
+      if (members.length > 0) others.marks.push(...(await this.#marksOf(where, members, allowance)));
       others.members.push(...members);
     }
     return others;
+  }
+
+  /** The members' records may be all that the user has stored, so one call of a group reads them at a time. */
+  async #marksOf(partition: string, members: Member[], allowance: Allowance): Promise<Memory[]> {
+    const { store, locks, limits } = this.#backend;
+    const names = members.map(({ scope }) => `conversation:${scope}`);
+    const marks = (text?: string) =>
+      allowance.share.pace(() => marksIn(this.#policy, decode<Memory>(text) ?? {}) ?? []);
+    const read = async () => (await Promise.all((await store.read(partition, names)).map(marks))).flat();
+    if (allowance === UNLIMITED) return read();
+    const unlock = await locks.lock(`members ${partition} ${this.key.name}`, limits.busyAfter);
+    if (!unlock) throw new Overloaded('limits.busyAfter');
+    return read().finally(unlock);
   }
 
   #holds(usedAt: number | undefined): boolean {

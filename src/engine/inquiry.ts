@@ -1,3 +1,4 @@
+import { atOnce, type Pace } from '../common/fair-share.ts';
 import type { FactReading, FactRequest, NeedsFacts, Situation } from '../policy/index.ts';
 
 export interface FactPort {
@@ -7,23 +8,40 @@ export interface FactPort {
   recent?(fact: FactRequest): FactReading | undefined;
 }
 
+/** What an inquiry needs of the outside. */
+export interface InquiryPorts {
+  facts: FactPort;
+  /** Holds each question to the user's share of the thread. Without it, each is answered at once. */
+  pace?: Pace;
+}
+
 /** Puts questions to the policy, and reads the facts that they turn out to need, each once. */
 export class Inquiry {
   readonly situation: Situation;
   /** The facts that had to be read, by key. */
   readonly readings: Map<string, FactReading>;
   readonly #facts: FactPort;
+  readonly #pace: Pace;
 
-  constructor(given: Omit<Situation, 'fact'>, facts: FactPort, readings = new Map<string, FactReading>()) {
+  constructor(
+    given: Omit<Situation, 'fact'>,
+    { facts, pace = atOnce }: InquiryPorts,
+    readings = new Map<string, FactReading>(),
+  ) {
     const { user, conversation, memory, now, startedAt, listedName } = given;
     const fact = (request: FactRequest) => readings.get(request.key) ?? facts.recent?.(request);
     this.situation = { user, conversation, memory, now, startedAt, listedName, fact };
     this.readings = readings;
     this.#facts = facts;
+    this.#pace = pace;
   }
 
-  /** The answer comes at once if it needs no fact. */
+  /** The answer comes at once if it needs no fact, and the user has time left. */
   ask<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): T | Promise<T> {
+    return this.#pace(() => this.#answer(question)) as T | Promise<T>;
+  }
+
+  #answer<T extends { kind: string }>(question: (situation: Situation) => T | NeedsFacts): T | Promise<T> {
     const answer = question(this.situation);
     if (answer.kind !== 'needs') return answer as T;
     const read = async (fact: FactRequest) => this.readings.set(fact.key, await this.#facts.read(fact));

@@ -1,4 +1,5 @@
 import type { Plan } from '../policy/index.ts';
+import { UNLIMITED } from './allowance.ts';
 import type { Snapshot, StateChange, TurnRecord, Unsettled } from './state.ts';
 import type { CallInput, Ports } from './types.ts';
 
@@ -95,7 +96,8 @@ async function updateTurn(
   changeOf: (snapshot: Snapshot) => StateChange | undefined,
 ): Promise<void> {
   for (;;) {
-    const snapshot = await state.load(plan.userTurn === 'holds');
+    // A lease must not lapse behind the user's other work.
+    const snapshot = await state.load(plan.userTurn === 'holds', UNLIMITED);
     const change = changeOf(snapshot);
     if (!change || (await state.commit(snapshot, change))) return;
   }

@@ -1,3 +1,4 @@
+import { Overloaded } from '../common/overloaded.ts';
 import type { Reason, Refusal } from '../policy/index.ts';
 import { StorageFull, StoreUnavailable } from '../store/store.ts';
 import { GroupFull } from './group.ts';
@@ -18,6 +19,7 @@ export function refusalFor(error: unknown): Refusal {
   if (error instanceof StorageFull || error instanceof GroupFull) {
     return refusal('limit', error.message, { detail: error.message });
   }
+  if (error instanceof Overloaded) return refusal('unavailable', error.message, { detail: error.message });
   if (!(error instanceof StoreUnavailable)) throw error;
   return refusal('unavailable', 'The gateway cannot reach its stored state. Try again shortly.', {
     detail: error.message,

@@ -10,11 +10,11 @@ import type { Ports, Settlement, Ticket } from './types.ts';
 export function screenMessage(
   { input, args, committed }: Ticket,
   message: UpstreamMessage,
-  { clock, facts }: Pick<Ports, 'clock' | 'facts'>,
+  ports: Pick<Ports, 'clock' | 'facts' | 'pace'>,
 ): Screening | Promise<Screening> {
   const { plan, user, conversation, dryRun } = input;
   const { memory } = committed ?? NOTHING_STORED;
-  const inquiry = new Inquiry({ user, conversation, memory, now: clock.now() }, facts);
+  const inquiry = new Inquiry({ user, conversation, memory, now: ports.clock.now() }, ports);
   return inquiry.ask<Screening>((situation) => screen(plan, situation, args, message, dryRun));
 }
 

@@ -1,3 +1,4 @@
+import { atOnce } from '../common/fair-share.ts';
 import type { JsonObject } from '../mcp/json.ts';
 import { ErrorCode } from '../mcp/protocol.ts';
 import {
@@ -15,6 +16,7 @@ import {
 } from '../policy/index.ts';
 import { StorageFull, StoreUnavailable } from '../store/store.ts';
 import type { Outcome } from '../upstream/types.ts';
+import { UNLIMITED } from './allowance.ts';
 import { Inquiry } from './inquiry.ts';
 import { type Aftermath, endTurn, holdsTurn, releaseTurn } from './lease.ts';
 import { refusal, refusalFor } from './refusals.ts';
@@ -102,8 +104,10 @@ async function recordEffects(ticket: Ticket, result: JsonObject, ports: Ports): 
   for (; ; known = undefined) {
     const unlock = known ? undefined : await state.queue('commit', limits.busyAfter);
     try {
-      const snapshot = known ?? (await state.load(ticket.committed?.user !== undefined));
-      const recording = await tryToRecord(ticket, result, ports, { snapshot, readings, noRoom });
+      // Only the first attempt waits for the user's share. One that waits long always loses to a renewal.
+      const snapshot = known ?? (await state.load(ticket.committed?.user !== undefined, UNLIMITED));
+      const reach = known ? ports : { ...ports, pace: atOnce };
+      const recording = await tryToRecord(ticket, result, reach, { snapshot, readings, noRoom });
       if (recording) return recording;
       continue;
     } catch (error) {
@@ -174,6 +178,6 @@ const isAction = ({ input: { plan } }: Ticket): boolean => plan.target.kind === 
 const inquiryOn = (
   { input: { user, conversation } }: Ticket,
   { memory }: Pick<Snapshot, 'memory'>,
-  { clock, facts }: Ports,
+  ports: Ports,
   readings?: Map<string, FactReading>,
-): Inquiry => new Inquiry({ user, conversation, memory, now: clock.now() }, facts, readings);
+): Inquiry => new Inquiry({ user, conversation, memory, now: ports.clock.now() }, ports, readings);

@@ -12,6 +12,7 @@ import {
 } from '../policy/index.ts';
 import { decode, update, writeOf } from '../store/records.ts';
 import type { Key, Write } from '../store/store.ts';
+import { type Allowance, holdRecords, UNLIMITED } from './allowance.ts';
 import type { Backend, ConversationKey } from './backend.ts';
 import { Group, type GroupRecord, groupIn, type Others } from './group.ts';
 import {
@@ -87,7 +88,8 @@ export interface StateChange {
 export interface StatePort {
   /** Whether a model could leave this conversation for another, and something of it would have to hold there. */
   readonly isInGroup: boolean;
-  load(withUser: boolean): Promise<Snapshot>;
+  /** Keeps to the caller's allowance, unless it is given another. Throws `Overloaded`. */
+  load(withUser: boolean, allowance?: Allowance): Promise<Snapshot>;
   /** Stores the change, unless anything in `seen` has changed since it was read. Throws `StateTooLarge`. */
   commit(seen: Snapshot, change: StateChange): Promise<Snapshot | undefined>;
   /** Keeps a conversation that is in use from expiring, though nothing in it changes. */
@@ -127,31 +129,42 @@ export class StoredState implements StatePort {
     this.#lifetimeMs = Math.ceil(expiresMs + this.#touchEveryMs);
   }
 
-  load(withUser: boolean): Promise<Snapshot> {
-    return withUser && this.#shared.length > 0 ? this.#loadWithShared() : this.#loadOwn(withUser);
+  async load(withUser: boolean, allowance = UNLIMITED): Promise<Snapshot> {
+    let texts = await this.#read(withUser);
+    const room = holdRecords(allowance, texts);
+    if (room) {
+      // A call that waits for memory must keep none.
+      texts = [];
+      await room;
+      texts = await this.#read(withUser);
+    }
+    const decoding = allowance.share.pace(() => this.#decode(this.#group ? texts.slice(0, -1) : texts));
+    const snapshot = decoding instanceof Promise ? await decoding : decoding;
+    if (!this.#group) return snapshot;
+
+    snapshot.group = groupIn(texts.at(-1));
+    snapshot.others = await this.#group.others(snapshot.group, allowance);
+    if (snapshot.others?.marks.length) snapshot.memory.left = snapshot.others.marks;
+    return snapshot;
   }
 
-  async #loadOwn(withUser: boolean): Promise<Snapshot> {
+  /** The texts of a snapshot, and then the group's. */
+  #read(withUser: boolean): Promise<Snapshot['texts']> {
     const { partition, name } = this.#recordKey();
     const names = withUser ? [name, this.#userRecord()] : [name];
     if (this.#group) names.push(this.#group.key.name);
-    const texts = await this.backend.store.read(partition, names);
-    const record = decode<ConversationRecord>(texts[0]) ?? {};
-    const user = withUser ? (decode<UserRecord>(texts[1]) ?? {}) : undefined;
-    const memory: Memory = { step: record.step, state: record.state, userState: user?.userState };
-    if (!this.#group) return { record, user, memory, texts };
-
-    const group = groupIn(texts.at(-1));
-    const others = await this.#group.others(group);
-    if (others && others.marks.length > 0) memory.left = others.marks;
-    return { record, user, memory, group, others, texts: texts.slice(0, -1) };
+    const reading = this.backend.store.read(partition, names);
+    if (!withUser || this.#shared.length === 0) return reading;
+    const both = Promise.all([reading, readShared(this.backend, this.key.owner)]);
+    return both.then(([texts, shared]) => texts.toSpliced(2, 0, shared));
   }
 
-  async #loadWithShared(): Promise<Snapshot> {
-    const [own, text] = await Promise.all([this.#loadOwn(true), readShared(this.backend, this.key.owner)]);
-    const user = decode<UserRecord>(text) ?? {};
-    const userState = mergeUserState(this.#shared, own.memory.userState, user.userState);
-    return { ...own, user, memory: { ...own.memory, userState }, texts: [...own.texts, text] };
+  #decode(texts: Snapshot['texts']): Snapshot {
+    const record = decode<ConversationRecord>(texts[0]) ?? {};
+    const own = texts.length > 1 ? (decode<UserRecord>(texts[1]) ?? {}) : undefined;
+    const shared = texts.length > 2 ? (decode<UserRecord>(texts[2]) ?? {}) : undefined;
+    const userState = shared ? mergeUserState(this.#shared, own?.userState, shared.userState) : own?.userState;
+    return { record, user: shared ?? own, memory: { step: record.step, state: record.state, userState }, texts };
   }
 
   commit(seen: Snapshot, change: StateChange): Promise<Snapshot | undefined> {

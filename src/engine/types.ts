@@ -13,7 +13,7 @@ import type {
 } from '../policy/index.ts';
 import type { Outcome } from '../upstream/types.ts';
 import type { Clock } from './backend.ts';
-import type { FactPort } from './inquiry.ts';
+import type { InquiryPorts } from './inquiry.ts';
 import type { Snapshot, StatePort } from './state.ts';
 import type { Reservation, TallyPort } from './tallies.ts';
 
@@ -48,10 +48,9 @@ export interface CallInput {
 }
 
 /** All that the engine knows of the outside, for one conversation. Each port may throw `StoreUnavailable`. */
-export interface Ports {
+export interface Ports extends InquiryPorts {
   state: StatePort;
   tallies: TallyPort;
-  facts: FactPort;
   consents: ConsentPort;
   clock: Clock;
   limits: Pick<Limits, 'busyAfter' | 'unsettledFor'>;

@@ -1,3 +1,4 @@
+import { type Pace, shareOf } from '../common/fair-share.ts';
 import type { StatePort } from '../engine/index.ts';
 import type { Caller } from '../upstream/types.ts';
 import { withoutHandleArgument } from './conversation/handles.ts';
@@ -19,6 +20,7 @@ export interface RequestContext extends Location {
   readonly state: StatePort;
   readonly caller: Caller;
   readonly view: View;
+  readonly pace: Pace;
   /** By `performance.now()`. */
   readonly startedAt: number;
 }
@@ -44,7 +46,8 @@ export async function withContext<T>(
     logLevel: client.logLevel,
     legacy: session !== undefined,
   };
-  const state = new ConversationState(endpoint, key, caller, stateless);
+  const share = shareOf(identity.key);
+  const state = new ConversationState(endpoint, key, caller, stateless, { share, hold: request.holdState });
   const known = viewFor(endpoint, caller, isCall ? params.name : undefined);
   const view = known instanceof Promise ? await known : known;
   const { services } = endpoint;
@@ -56,6 +59,7 @@ export async function withContext<T>(
     state,
     caller,
     view,
+    pace: share.pace,
     startedAt,
     unplaced,
     stateless,

@@ -18,11 +18,11 @@ const TOO_SLOW: FactReading = { unavailable: 'the upstream did not answer in tim
 
 /** The inquiry behind a list or a hint. Unlike a call, it may use a fact as old as its `refresh`. */
 export function inquireForList(context: RequestContext, memory: Memory): Inquiry {
-  const { services, request, key, view } = context;
+  const { services, request, key, view, pace } = context;
   const { user } = request.identity;
   return new Inquiry(
     { user, conversation: key.conversation, memory, now: services.clock.now(), listedName: view.listedName },
-    { read: (fact) => readForList(context, fact), recent: (fact) => cached(context, fact) },
+    { facts: { read: (fact) => readForList(context, fact), recent: (fact) => cached(context, fact) }, pace },
   );
 }
 

@@ -117,7 +117,7 @@ async function judge(context: RequestContext, uri: string): Promise<Refusal | un
     now: services.clock.now(),
     listedName: view.listedName,
   };
-  const inquiry = new Inquiry(given, { read: (fact) => readFact(context, fact) });
+  const inquiry = new Inquiry(given, { facts: { read: (fact) => readFact(context, fact) }, pace: context.pace });
   const decision = await inquiry.ask<Decision>((situation) => decide(plan, situation));
   return decision.kind === 'refusal' ? decision : undefined;
 }

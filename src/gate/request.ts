@@ -1,3 +1,4 @@
+import type { Allowance } from '../engine/index.ts';
 import type { Identity } from '../identity/types.ts';
 import type { JsonObject } from '../mcp/json.ts';
 import type { Answer, LogLevel, Message, RequestId, RpcError, ToolDefinition } from '../mcp/protocol.ts';
@@ -61,6 +62,8 @@ export interface GateRequest {
   /** The value of `toolgate_conversation`, once it has been taken out of the arguments. */
   passed?: string;
   channel: Channel;
+  /** Counts the state that it reads against `limits.memory`. Absent for a standing stream, which keeps none. */
+  holdState?: Allowance['hold'];
   /** The wrapper that a call came in, such as `toolgate_call`. `params` are those of the inner call. */
   via?: string;
   /** Checks the headers that mirror a tool's arguments, in an era that has them. */

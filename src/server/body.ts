@@ -1,14 +1,14 @@
 import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
-import { joinChunks, LARGE_BYTES } from '../common/chunks.ts';
+import { joinChunks } from '../common/chunks.ts';
+import type { Share } from '../common/fair-share.ts';
 import { structureBytes } from '../common/memory.ts';
-import { within } from '../common/within.ts';
+import { Overloaded } from '../common/overloaded.ts';
 import type { Limits } from '../config/limits.ts';
 import { ExactNumber, isObject, type JsonObject, JsonTooDeep, parseJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type RequestId, type RpcError } from '../mcp/protocol.ts';
 import { dropNulls } from './client.ts';
-import { malformed, overloaded, Rejected } from './exchange.ts';
-import { fairTurn, turnForPiece } from './fair-share.ts';
+import { malformed, Rejected } from './exchange.ts';
 import type { MemoryBudget, Reservation } from './memory-budget.ts';
 
 const JSON_TYPE = /^\s*application\/json\s*(;|$)/i;
@@ -16,12 +16,12 @@ const INCOMPLETE = 'The body did not arrive whole';
 const NOT_JSON = 'The body is not valid JSON in UTF-8';
 /** A body is held three times: parsed, written again for the upstream, and in that socket's buffer. */
 const COPIES = 3;
-/** A body up to this size needs no reservation, whatever it holds. */
+/** A body up to this size needs no reservation, and waits for no share, whatever it holds. */
 const ALWAYS_SMALL_BYTES = 1024;
 /** Parsing more values than take this would hold up every other request for long, however much memory there is. */
 const STRUCTURE_BYTES = 64 * 2 ** 20;
-/** How long a body waits for room. */
-const PATIENCE_MS = 10_000;
+/** How many bodies of a user may wait to be parsed, beside the requests that `limits.requests` counts. */
+const WAITING_BODIES = 1000;
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 export interface ClientRequest {
@@ -38,11 +38,12 @@ export type ClientMessage =
   | (Omit<ClientRequest, 'kind' | 'id'> & { kind: 'notification'; id?: undefined })
   | { kind: 'response'; id: RequestId; answer: Answer };
 
-/** How a body is read: its limits, and the memory that it is charged to. */
+/** How a body is read: its limits, and the memory and time that it is charged to. */
 export interface Intake {
   limits: Limits;
   budget: MemoryBudget;
   reservation: Reservation;
+  share: Share;
 }
 
 /**
@@ -50,7 +51,7 @@ export interface Intake {
  * reads no further. Throws `Rejected`, for a body that is too large as soon as that shows.
  */
 export async function readMessage(request: IncomingMessage, body: Readable, intake: Intake): Promise<ClientMessage> {
-  const { limits, reservation } = intake;
+  const { limits, share } = intake;
   const { 'content-type': type = '', 'content-length': announced } = request.headers;
   if (!JSON_TYPE.test(type)) throw new Rejected(415, 'malformed', 'Content-Type must be application/json');
   if (Number(announced) > limits.requestBody) throw tooLarge(limits);
@@ -59,13 +60,16 @@ export async function readMessage(request: IncomingMessage, body: Readable, inta
   // Most bodies have come whole by the time their batch begins.
   const hasArrived = body.readableLength > 0 && body.readableLength === Number(announced);
   const bytes: Buffer = hasArrived ? body.read() : await readBody(body, intake);
-  const turn = fairTurn(reservation.user, bytes.length);
-  if (turn) await turn;
-  const text = decode(bytes);
-  if (bytes.length > ALWAYS_SMALL_BYTES) await reserveParsed(text, bytes.length * COPIES, intake);
-  if (bytes.length > LARGE_BYTES) await fairTurn(reservation.user, bytes.length);
-  return toMessage(parse(text, limits.jsonDepth));
+  if (bytes.length <= ALWAYS_SMALL_BYTES) return toMessage(parse(decode(bytes), limits.jsonDepth));
+
+  if (isBacklogged(intake)) throw new Overloaded('limits.requests.perUser');
+  if (hasArrived) await share.received(bytes.length * COPIES);
+  const text = await share.pace(() => decode(bytes));
+  await share.pace(() => reserveParsed(text, bytes.length * COPIES, intake));
+  return share.pace(() => toMessage(parse(text, limits.jsonDepth)));
 }
+
+const isBacklogged = ({ share, limits }: Intake): boolean => share.backlog >= limits.requests.perUser + WAITING_BODIES;
 
 const tooLarge = ({ requestBody }: Limits): Rejected =>
   new Rejected(413, 'size', `The body is larger than ${requestBody} bytes (limits.requestBody)`);
@@ -86,7 +90,9 @@ function readBody(body: Readable, intake: Intake): Promise<Buffer> {
     size += chunk.length;
     if (size > intake.limits.requestBody) return fail(tooLarge(intake.limits));
     chunks.push(chunk);
-    const room = reserve(intake, size * COPIES) ?? turnForPiece(intake.reservation.user, chunk.length, size);
+    if (size <= ALWAYS_SMALL_BYTES) return;
+    if (isBacklogged(intake)) return fail(new Overloaded('limits.requests.perUser'));
+    const room = reserve(intake, size * COPIES) ?? intake.share.received(chunk.length * COPIES);
     if (!room) return;
     body.pause();
     room.then(() => body.resume(), fail);
@@ -109,18 +115,8 @@ function reserveParsed(text: string, textBytes: number, intake: Intake): Promise
   throw new Rejected(413, 'size', message);
 }
 
-/** A returned promise is pending until there is room, and rejects if that takes too long. */
-function reserve({ budget, reservation, limits }: Intake, bytes: number): Promise<void> | undefined {
-  const room = budget.grow(reservation, bytes);
-  if (!room) return undefined;
-  const patienceMs = budget.isHopeless(reservation, limits.requests) ? 0 : Math.min(PATIENCE_MS, limits.busyAfter);
-  return within(patienceMs, room).then(() => {
-    if (!reservation.wait && !reservation.released) return;
-    const limit = budget.obstacle(reservation);
-    budget.release(reservation, true);
-    throw overloaded(limit);
-  });
-}
+const reserve = ({ budget, reservation, limits }: Intake, bytes: number): Promise<void> | undefined =>
+  budget.growInTime(reservation, bytes, limits);
 
 function toMessage(message: unknown): ClientMessage {
   if (Array.isArray(message)) throw malformed('Batches are not supported: send one message in each request');

@@ -21,6 +21,7 @@ export interface Exchange {
   identity: Identity;
   headers: IncomingHttpHeaders;
   responder: Responder;
+  holdState: GateRequest['holdState'];
 }
 
 /** A request that is turned away before any decision. */
@@ -47,9 +48,6 @@ export class Rejected extends Error {
 
 export const malformed = (message: string, code?: number, data?: unknown): Rejected =>
   new Rejected(400, 'malformed', message, code, data);
-
-export const overloaded = (limit: string): Rejected =>
-  new Rejected(503, 'overload', `Too much is open at once (${limit}). Try again shortly.`, ErrorCode.internal);
 
 /** Sends the gate's reply. One that asks for sign-in or for more scopes goes in the form that the client acts on. */
 export function sendReply(exchange: Exchange, id: RequestId, request: GateRequest, reply: Reply, status = 200): void {

@@ -1,6 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import { nextBatch } from '../common/batch.ts';
+import { shareOf } from '../common/fair-share.ts';
+import { Overloaded } from '../common/overloaded.ts';
 import { isBlocked } from '../gate/blocked.ts';
 import { STORE_UNREACHABLE } from '../gate/refusals.ts';
 import { ANONYMOUS, type Identity, type Rejection } from '../identity/types.ts';
@@ -10,7 +12,7 @@ import type { Runtime } from '../runtime/runtime.ts';
 import { StorageFull, StoreUnavailable } from '../store/store.ts';
 import { refuseBlockedUser } from './blocked.ts';
 import { type ClientMessage, readMessage } from './body.ts';
-import { type Exchange, overloaded, Rejected } from './exchange.ts';
+import { type Exchange, Rejected } from './exchange.ts';
 import { createLegacyAdapter } from './legacy/adapter.ts';
 import type { Reservation } from './memory-budget.ts';
 import { isModern, serveModern } from './modern/adapter.ts';
@@ -25,6 +27,12 @@ export type McpEndpoint = (
   body: Readable,
 ) => Promise<void>;
 
+/** The memory of a request, other than its result's. */
+interface Held {
+  body: Reservation;
+  state: Reservation;
+}
+
 /** Admits a request to an MCP endpoint, and hands it to the adapter of its era. The result never rejects. */
 export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoint {
   const { limits, telemetry } = runtime.services;
@@ -35,6 +43,10 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       telemetry.rejected(error.kind);
       if (error.status === 503) responder.headers['retry-after'] = '1';
       responder.answer(id, rpcError(error.code, error.message, error.data), error.status);
+    } else if (error instanceof Overloaded) {
+      telemetry.rejected('overload');
+      responder.headers['retry-after'] = '1';
+      responder.answer(id, rpcError(ErrorCode.internal, error.message), 503);
     } else if (error instanceof StorageFull) {
       telemetry.rejected('overload');
       responder.answer(id, rpcError(ErrorCode.internal, error.message), 507);
@@ -53,22 +65,25 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
     const responder = traffic.respondTo(request, response);
     let id: RequestId | null = null;
     let counted: string | undefined;
-    let reservation: Reservation | undefined;
+    let held: Held | undefined;
     try {
       admitOrigin(route.origins, request, responder.headers);
       if (method === 'OPTIONS') return responder.end(204);
 
       const caller = route.authenticator.authenticate(headers.authorization, route.resource);
       const identity = admitCaller(route, responder, caller instanceof Promise ? await caller : caller);
-      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder };
+      const [reservation, state] = [traffic.bodies.open(identity.key), traffic.states.open(identity.key)];
+      held = { body: reservation, state };
+      const holdState = (bytes: number) => traffic.states.growInTime(state, bytes, limits);
+      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder, holdState };
+      const share = shareOf(identity.key);
       responder.chargeTo(identity.key);
 
       let message: ClientMessage | undefined;
       if (method === 'POST') {
-        reservation = traffic.bodies.open(identity.key);
         traffic.arriving++;
         try {
-          message = await readMessage(request, body, { limits, budget: traffic.bodies, reservation });
+          message = await readMessage(request, body, { limits, budget: traffic.bodies, reservation, share });
         } finally {
           traffic.arriving--;
         }
@@ -80,14 +95,18 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       const full = traffic.requests.take(identity.key);
       if (!full) counted = identity.key;
       // A caller at the cap may still send an answer or a cancellation, which lets an open request end.
-      else if (!message || message.kind === 'request') throw overloaded(full);
+      else if (!message || message.kind === 'request') throw new Overloaded(full);
+
+      // Only what is counted waits, so that the queue is bounded.
+      const turn = counted === undefined ? undefined : share.received(0);
+      if (turn) await turn;
 
       if (!message) await legacy.serveBodiless(exchange, method);
       else await (isModern(headers, message) ? serveModern(exchange, message) : legacy.serve(exchange, message));
     } catch (error) {
       fail(responder, id, error);
     } finally {
-      release(traffic, responder, counted, reservation);
+      release(traffic, responder, counted, held);
     }
   };
 }
@@ -103,22 +122,19 @@ function admitCaller(route: Route, responder: Responder, caller: Identity | Reje
 }
 
 /** An answer that a slow reader has yet to take still counts. A standing stream counts under `limits.streams` instead. */
-function release(
-  traffic: Traffic,
-  responder: Responder,
-  user: string | undefined,
-  body: Reservation | undefined,
-): void {
+function release(traffic: Traffic, responder: Responder, user: string | undefined, held: Held | undefined): void {
   const { ended } = responder;
   if (user !== undefined && !ended) traffic.requests.release(user);
   responder.whenClosed(() => {
     if (user !== undefined && ended) traffic.requests.release(user);
-    if (responder.heldUntil) void responder.heldUntil.then(() => releaseMemory(traffic, responder, body));
-    else releaseMemory(traffic, responder, body);
+    if (responder.heldUntil) void responder.heldUntil.then(() => releaseMemory(traffic, responder, held));
+    else releaseMemory(traffic, responder, held);
   });
 }
 
-function releaseMemory(traffic: Traffic, responder: Responder, body: Reservation | undefined): void {
-  if (body) traffic.bodies.release(body);
+function releaseMemory(traffic: Traffic, responder: Responder, held: Held | undefined): void {
+  if (!held) return;
+  traffic.bodies.release(held.body);
+  traffic.states.release(held.state);
   responder.releaseMemory();
 }

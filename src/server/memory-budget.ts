@@ -1,8 +1,14 @@
+import { Overloaded } from '../common/overloaded.ts';
+import { within } from '../common/within.ts';
+import type { Limits } from '../config/limits.ts';
+
 /** A request that takes no more than this is not counted, and never waits. `limits.requests` bounds those. */
 export const UNCOUNTED_BYTES = 32 * 1024;
 /** Users who hold no more than this can use a reserve beyond the total, so that heavy users do not hold them up. */
 const LIGHT_USE_BYTES = 2 ** 20;
 const RESERVE = 0.25;
+/** How long a request waits for room. */
+const PATIENCE_MS = 10_000;
 
 export interface MemoryLimits {
   perUser: number;
@@ -18,7 +24,7 @@ interface Account {
 
 interface UserAccount extends Account {
   waiting: number;
-  /** One of the user's waits has timed out, and none of their requests has ended since. */
+  /** One of the user's waits has timed out, and none of their requests has ended since. The next need not try. */
   stuck: boolean;
 }
 
@@ -28,12 +34,14 @@ interface Wait {
   grant(): void;
 }
 
-/** The memory that one request's body takes, or its result. */
+/** The memory that one request's body takes, or the state that it reads, or its result. */
 export interface Reservation {
   readonly user: string;
   bytes: number;
   wait?: Wait;
   released: boolean;
+  /** Set once it has waited in vain. */
+  refusal?: Overloaded;
 }
 
 /** Bytes in flight in this replica, per user and in all. What does not fit waits until others end. */
@@ -48,7 +56,7 @@ export class MemoryBudget {
   }
 
   open(user: string): Reservation {
-    return { user, bytes: 0, wait: undefined, released: false };
+    return { user, bytes: 0, wait: undefined, released: false, refusal: undefined };
   }
 
   /** Raises the reservation to `bytes`. A returned promise is pending until there is room, or it is released. */
@@ -68,6 +76,20 @@ export class MemoryBudget {
     return reservation.wait?.granted;
   }
 
+  /** Like `grow`, but a wait that takes too long rejects with `Overloaded`, and so does each later try. */
+  growInTime(reservation: Reservation, bytes: number, limits: Limits): Promise<void> | undefined {
+    if (reservation.refusal) return Promise.reject(reservation.refusal);
+    const room = this.grow(reservation, bytes);
+    if (!room) return undefined;
+    const patienceMs = this.#isHopeless(reservation, limits.requests) ? 0 : Math.min(PATIENCE_MS, limits.busyAfter);
+    return within(patienceMs, room).then(() => {
+      if (!reservation.wait && !reservation.released) return;
+      reservation.refusal ??= new Overloaded(this.#obstacle(reservation));
+      this.release(reservation);
+      throw reservation.refusal;
+    });
+  }
+
   /** Records memory that is already taken, whether or not there was room. */
   set(reservation: Reservation, bytes: number): void {
     const counted = bytes <= UNCOUNTED_BYTES || reservation.released ? 0 : bytes;
@@ -77,12 +99,11 @@ export class MemoryBudget {
     if (change < 0) this.#afterShrinking(reservation);
   }
 
-  /** `timedOut`: it gave up waiting, so the user's next ones need not try. */
-  release(reservation: Reservation, timedOut = false): void {
+  release(reservation: Reservation): void {
     if (reservation.released) return;
     reservation.released = true;
     if (reservation.bytes === 0 && !reservation.wait) return;
-    this.#accountOf(reservation).stuck = timedOut;
+    this.#accountOf(reservation).stuck = reservation.refusal !== undefined;
     this.#endWait(reservation);
     this.#add(reservation, -reservation.bytes);
     this.#afterShrinking(reservation);
@@ -96,14 +117,14 @@ export class MemoryBudget {
   }
 
   /** The name of the limit for which a reservation waits. */
-  obstacle(reservation: Reservation): string {
+  #obstacle(reservation: Reservation): string {
     const held = this.#users.get(reservation.user)?.bytes ?? 0;
     const own = held - reservation.bytes + (reservation.wait?.wanted ?? 0);
     return own > this.limits.perUser ? 'limits.memory.perUser' : 'limits.memory.total';
   }
 
   /** Whether a wait is likely to be in vain: the user's last one was, or `queue` limits how many may wait. */
-  isHopeless(reservation: Reservation, queue: { perUser: number; total: number }): boolean {
+  #isHopeless(reservation: Reservation, queue: { perUser: number; total: number }): boolean {
     const { stuck, waiting } = this.#accountOf(reservation);
     return stuck || waiting > queue.perUser || this.#waiting.size > queue.total;
   }

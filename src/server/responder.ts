@@ -1,8 +1,8 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { shareOf } from '../common/fair-share.ts';
 import { sampledStructureBytes, structureBytes } from '../common/memory.ts';
 import { type JsonObject, jsonPieces, stringifyJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../mcp/protocol.ts';
-import { turnForPiece } from './fair-share.ts';
 import { type MemoryBudget, type Reservation, UNCOUNTED_BYTES } from './memory-budget.ts';
 
 /** How much may wait for a reader whose source cannot be paused. */
@@ -43,7 +43,6 @@ export class Responder {
   #reservation?: Reservation;
   /** The memory that the upstream's current message takes so far. */
   #incoming = 0;
-  #receivedBytes = 0;
   #bodyProgress?: { bytesRead: number; at: number };
   /** Absent once closed. */
   #onClose: (() => void)[] | undefined = [];
@@ -93,14 +92,12 @@ export class Responder {
   /** Takes note of a piece of the upstream's answer. A returned promise is pending while there is no room or time for it. */
   received(piece: Buffer | string): Promise<void> | undefined {
     this.#incoming += piece.length;
-    this.#receivedBytes += piece.length;
-    if (piece.length > SMALL_PIECE_BYTES) {
-      this.#incoming += typeof piece === 'string' ? structureBytes(piece) : sampledStructureBytes(piece);
-    }
+    const isSmall = piece.length <= SMALL_PIECE_BYTES;
+    if (!isSmall) this.#incoming += typeof piece === 'string' ? structureBytes(piece) : sampledStructureBytes(piece);
     const reservation = this.#reservation;
     if (!reservation) return undefined;
     const room = this.#budget.grow(reservation, this.#incoming);
-    return room ?? turnForPiece(reservation.user, piece.length, this.#receivedBytes);
+    return room ?? (isSmall ? undefined : shareOf(reservation.user).received(piece.length));
   }
 
   /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */

@@ -1,10 +1,11 @@
+import { Overloaded } from '../common/overloaded.ts';
 import { BLOCKS_CHANGED, isBlocked } from '../gate/blocked.ts';
 import { listChanged, RELOADED } from '../gate/changes.ts';
 import { type Following, follow, type Interests } from '../gate/follow.ts';
 import type { GateRequest } from '../gate/request.ts';
 import { ErrorCode, type Message } from '../mcp/protocol.ts';
 import { stillAdmits } from '../runtime/routes.ts';
-import { type Exchange, malformed, overloaded } from './exchange.ts';
+import { type Exchange, malformed } from './exchange.ts';
 
 const MOST_SUBSCRIPTIONS = 256;
 
@@ -28,7 +29,7 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
   const { runtime, traffic, identity, responder, route } = exchange;
   const { bus, limits } = runtime.services;
   const full = traffic.streams.take(identity.key);
-  if (full) throw overloaded(full);
+  if (full) throw new Overloaded(full);
 
   let following: Following | undefined;
   let interests: Interests | undefined;

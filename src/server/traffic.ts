@@ -16,8 +16,9 @@ export interface Traffic {
   /** How many bodies are still arriving. */
   arriving: number;
   streams: Quota;
-  /** Each direction has a budget of its own, so that calls which wait cannot keep out the result that they wait for. */
+  /** Each stage of a call has a budget of its own, so that calls which wait cannot keep out the one that they wait for. */
   bodies: MemoryBudget;
+  states: MemoryBudget;
   results: MemoryBudget;
   /** Ways to end the standing streams, which would otherwise never finish. */
   standing: Set<() => void>;
@@ -39,6 +40,7 @@ export function createTraffic(limits: Limits): Traffic {
     arriving: 0,
     streams: createQuota('limits.streams', limits.streams),
     bodies: new MemoryBudget({ perUser, total }),
+    states: new MemoryBudget({ perUser, total }),
     results: new MemoryBudget({ perUser, total }),
     standing: new Set(),
     draining: false,

@@ -1,53 +1,111 @@
-import { expect, test } from 'vitest';
+import fc from 'fast-check';
+import { beforeEach, expect, test, vi } from 'vitest';
 import { nextBatch } from '../../src/common/batch.ts';
-import { fairTurn } from '../../src/server/fair-share.ts';
+import { Share } from '../../src/common/fair-share.ts';
 
-/** The names of the messages in the order in which they go, with a `|` for each turn of the event loop. */
-async function orderOf(messages: [user: string, bytes: number, name: string][]) {
-  const order: string[] = [];
-  let isOver = false;
-  const all = Promise.all(
-    messages.map(([user, bytes, name]) => Promise.resolve(fairTurn(user, bytes)).then(() => order.push(name))),
-  );
-  void all.then(() => {
-    isOver = true;
-  });
-  while (!isOver) await nextBatch().then(() => order.push('|'));
-  for (let rested = 0; rested < 10; rested++) await nextBatch();
-  return order.join('').split('|').filter(Boolean);
+// Time passes only as steps and rests say, so nothing here depends on the machine's speed.
+const clock = vi.hoisted(() => ({ now: 0, restedMs: 0 }));
+vi.mock('node:timers/promises', async (original) => {
+  const timers = await original<typeof import('node:timers/promises')>();
+  async function rest(ms: number) {
+    await timers.setImmediate();
+    clock.now += ms;
+    clock.restedMs += ms;
+  }
+  return { ...timers, setTimeout: rest };
+});
+vi.spyOn(performance, 'now').mockImplementation(() => clock.now);
+
+let heavy: Share;
+const contend = () => new Share().pace(() => {});
+
+function spend(ms: number) {
+  clock.now += ms;
 }
 
-const from = (user: string, count: number, bytes = 100) => Array(count).fill([user, bytes, user]);
-
-test('a user who is served alone is never held up', async () => {
-  expect(await orderOf(from('a', 100))).toEqual(['a'.repeat(100)]);
-});
-
-test("one user's flood is spread over many turns, and another's message goes in the first", async () => {
-  const turns = await orderOf([...from('q', 1), ...from('h', 200), ...from('b', 1)]);
-  expect([...turns[0]].sort().join('')).toBe(`b${'h'.repeat(16)}q`);
-  expect(turns).toHaveLength(13);
-});
-
-test('a user who catches up on small messages does not rest in between', async () => {
-  await orderOf(from('q', 1));
-  let turns = 0;
-  let isOver = false;
-  void Promise.all(from('h', 48).map(([user, bytes]) => fairTurn(user, bytes))).then(() => {
-    isOver = true;
-  });
-  for (; !isOver; turns++) await nextBatch();
-  expect(turns).toBeLessThanOrEqual(3);
+beforeEach(async () => {
+  heavy = new Share();
+  heavy.pace(() => {});
+  spend(60_000);
+  clock.restedMs = 0;
   await nextBatch();
 });
 
-test("large messages take a turn each, and a user's messages keep their order", async () => {
-  const messages = [8e6, 100, 2e6, 70_000, 100, 100].map((bytes, index) => ['h', bytes, String(index)]);
-  expect(await orderOf([...from('q', 1), ...messages])).toEqual(['q0', '1', '2', '3', '45']);
+/** How many of the jobs call `done` in each turn of the event loop. */
+async function perTurn(count: number, job: (done: () => void) => unknown) {
+  const turns = [0];
+  let left = count;
+  const done = () => {
+    turns[turns.length - 1]++;
+    left--;
+  };
+  const tick = () => left > 0 && turns.push(0) && setImmediate(tick);
+  setImmediate(tick);
+  await Promise.all(Array.from({ length: count }, () => job(done)));
+  return turns.filter(Boolean);
+}
+
+const stepsOf = (ms: number, count: number) => perTurn(count, (done) => heavy.pace(() => spend(ms) ?? done()));
+
+test('ordinary steps of a user who is served alone go at once', async () => {
+  expect(await stepsOf(0.01, 200)).toEqual([200]);
 });
 
-test('the queue is bounded, so that the rest of a flood is refused at once', async () => {
-  const turns = await orderOf([...from('q', 1), ...from('h', 5000)]);
-  expect(turns).toHaveLength(128);
-  expect(turns.join('')).toHaveLength(5001);
+test('a flood of ordinary steps is spread over turns, and never leaves the thread idle', async () => {
+  contend();
+  const turns = await stepsOf(0.01, 1000);
+  expect([Math.max(...turns), clock.restedMs]).toEqual([64, 0]);
+  expect(turns.length).toBeLessThan(25);
+});
+
+test('costly steps take a turn each, even for a user who is served alone', async () => {
+  expect(await stepsOf(80, 10)).toEqual(Array(10).fill(1));
+  expect(clock.restedMs).toBeCloseTo(9 * 8);
+});
+
+test("costly steps take half of a contended thread, and another user's step goes at once", async () => {
+  const steps = Array.from({ length: 100 }, () => heavy.pace(() => contend() ?? spend(80)));
+  expect(new Share().pace(() => 'now')).toBe('now');
+  await Promise.all(steps);
+  expect(clock.restedMs / (100 * 80)).toBeCloseTo(1, 1);
+});
+
+test('what queued steps set off counts as theirs', async () => {
+  contend();
+  const turns = await perTurn(164, async (done) => {
+    await heavy.pace(() => {});
+    if (heavy.backlog < 100) spend(3);
+    done();
+  });
+  expect(turns.slice(-90)).toEqual(Array(90).fill(1));
+  expect(clock.restedMs).toBeGreaterThan(200);
+});
+
+test('bytes count, though they take no time that shows', async () => {
+  contend();
+  const turns = await perTurn(40, async (done) => done(await heavy.received(64 * 1024)));
+  expect(Math.max(...turns)).toBe(4);
+});
+
+test("each step runs once, in its user's order, and gives its own result or error", async () => {
+  const step = fc.record({ user: fc.nat(2), ms: fc.constantFrom(0, 0.05, 2, 90), fails: fc.boolean() });
+  const holds = fc.asyncProperty(fc.array(step, { maxLength: 200, size: 'max' }), async (steps) => {
+    const [shares, ran] = [
+      [new Share(), new Share(), new Share()],
+      [[], [], []],
+    ];
+    const results = steps.map(async ({ user, ms, fails }, at) =>
+      shares[user].pace(() => {
+        ran[user].push(at);
+        spend(ms);
+        if (fails) throw at;
+        return at;
+      }),
+    );
+    expect(await Promise.allSettled(results)).toEqual(
+      steps.map(({ fails }, at) => (fails ? { status: 'rejected', reason: at } : { status: 'fulfilled', value: at })),
+    );
+    expect(ran).toEqual(shares.map((_, user) => steps.flatMap((each, at) => (each.user === user ? [at] : []))));
+  });
+  await fc.assert(holds, { seed: 1 });
 });

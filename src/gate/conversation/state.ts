@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import {
+  type Allowance,
   type ConversationKey,
   conversationKey,
   NOTHING_STORED,
@@ -18,22 +19,24 @@ export class ConversationState extends StoredState {
   readonly #endpoint: Endpoint;
   readonly #caller: Caller;
   readonly #stateless: boolean;
+  readonly #allowance: Allowance;
 
   /** `load` points `caller.scope` at the upstream sessions and limits that the conversation has inherited. */
-  constructor(endpoint: Endpoint, key: ConversationKey, caller: Caller, stateless: boolean) {
+  constructor(endpoint: Endpoint, key: ConversationKey, caller: Caller, stateless: boolean, allowance: Allowance) {
     super(endpoint.services, endpoint.policy, key);
     this.#endpoint = endpoint;
     this.#caller = caller;
     this.#stateless = stateless;
+    this.#allowance = allowance;
   }
 
-  override async load(withUser: boolean): Promise<Snapshot> {
+  override async load(withUser: boolean, allowance = this.#allowance): Promise<Snapshot> {
     if (this.#stateless) return NOTHING_STORED;
-    let snapshot = await super.load(withUser);
+    let snapshot = await super.load(withUser, allowance);
     const mayAdopt = this.#endpoint.policy.anonymous && !this.#caller.identity.user.anonymous;
     if (mayAdopt && snapshot.texts[0] === undefined && this.key.conversation.source !== 'user') {
       await this.#adopt();
-      snapshot = await super.load(withUser);
+      snapshot = await super.load(withUser, allowance);
     }
     this.#caller.scope = snapshot.record.lineage ?? this.#caller.scope;
     return snapshot;

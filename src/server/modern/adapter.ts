@@ -58,9 +58,10 @@ export async function serveModern(exchange: Exchange, message: ClientMessage): P
     identity,
     client: clientIn(headers, message),
     channel: channelOf(responder),
+    holdState: exchange.holdState,
     checkParamHeaders: (paramHeaders) => checkParamHeaders(headers, message, paramHeaders),
   };
-  if (method === 'subscriptions/listen') return listen(exchange, id, request);
+  if (method === 'subscriptions/listen') return listen(exchange, id, { ...request, holdState: undefined });
 
   const reply: Reply =
     method === 'server/discover'
