@@ -1,4 +1,4 @@
-import { Inquiry, userAudience } from '../engine/index.ts';
+import { Inquiry, type Snapshot, userAudience } from '../engine/index.ts';
 import type { ListKind, Message } from '../mcp/protocol.ts';
 import { type Decision, decide, MAX_URI_LENGTH, normaliseUri, type Refusal, screenStray } from '../policy/index.ts';
 import type { Audience, Upstream } from '../upstream/types.ts';
@@ -7,7 +7,7 @@ import { CATALOG_CHANGED, listChanged, listsThatFollowState, stateChanged, upstr
 import { type RequestContext, withContext } from './context.ts';
 import type { Endpoint } from './endpoint.ts';
 import { readFact } from './facts.ts';
-import { routeLink } from './links.ts';
+import { linkRouter } from './links.ts';
 import { listsLive } from './list/mode.ts';
 import { refusalError, UNKNOWN, URI_TOO_LONG } from './refusals.ts';
 import { wants } from './relayed.ts';
@@ -33,7 +33,7 @@ export const follow = (
   notify: (notification: Message) => void,
 ): Promise<Following> =>
   withContext(endpoint, request, async (context) => {
-    const routes = await Promise.all(interests.uris.map((uri) => routeSubscription(context, uri)));
+    const routes = await Promise.all(interests.uris.map(subscriptionRouter(context)));
     const watches = await Promise.all(
       routes.map((route) => 'upstream' in route && route.upstream.watch(route.uri, context.caller, notify)),
     );
@@ -50,7 +50,7 @@ export const follow = (
 /** The refusal, if the caller may not follow this resource. */
 export const refuseSubscription = (endpoint: Endpoint, request: GateRequest, uri: string): Promise<Reply | undefined> =>
   withContext(endpoint, request, async (context) => {
-    const route = await routeSubscription(context, uri);
+    const route = await subscriptionRouter(context)(uri);
     return 'upstream' in route ? undefined : route;
   });
 
@@ -88,36 +88,45 @@ const isAmong = ({ request, key }: RequestContext, { user, scope }: Audience): b
   user === undefined ||
   (user === request.identity.key && (scope === undefined || scope === key.scope || key.conversation.source === 'user'));
 
-/** A subscription is judged as a read would be, but uses up no limit and asks nobody. */
-async function routeSubscription(
+/**
+ * A subscription is judged as a read would be, but uses up no limit and asks nobody. All those of one router share one
+ * reading of the state.
+ */
+function subscriptionRouter(
   context: RequestContext,
-  asked: string,
-): Promise<{ upstream: Upstream; uri: string } | Reply> {
-  if (asked.length > MAX_URI_LENGTH) return URI_TOO_LONG;
-  const uri = normaliseUri(asked);
-  const upstream = uri === undefined ? undefined : await routeLink(context, uri);
-  const refused = uri === undefined || !upstream ? UNKNOWN : await judge(context, uri);
-  const passes = uri !== undefined && upstream && !(refused && context.endpoint.policy.enforce);
-
-  const decision = auditAccess(context, { name: asked, upstream }, refused, Boolean(passes));
-  return passes
-    ? { upstream, uri: ownSpelling(context.view, uri) }
-    : refusalError('resource', asked, refused ?? UNKNOWN, decision);
-}
-
-async function judge(context: RequestContext, uri: string): Promise<Refusal | undefined> {
-  const { services, request, key, state, view } = context;
+): (asked: string) => Promise<{ upstream: Upstream; uri: string } | Reply> {
+  const { services, request, key, state, view, pace } = context;
   const { user } = request.identity;
-  const plan = resourcePlan(view, user, uri);
-  const { memory } = await state.load(plan.usesUserState);
-  const given = {
-    user,
-    conversation: key.conversation,
-    memory,
-    now: services.clock.now(),
-    listedName: view.listedName,
+  const routeLink = linkRouter(context);
+  const loadings = new Map<boolean, Promise<Snapshot>>();
+
+  async function judge(uri: string): Promise<Refusal | undefined> {
+    const plan = resourcePlan(view, user, uri);
+    const loading = loadings.get(plan.usesUserState) ?? state.load(plan.usesUserState);
+    loadings.set(plan.usesUserState, loading);
+    const { memory } = await loading;
+    const given = {
+      user,
+      conversation: key.conversation,
+      memory,
+      now: services.clock.now(),
+      listedName: view.listedName,
+    };
+    const inquiry = new Inquiry(given, { facts: { read: (fact) => readFact(context, fact) }, pace });
+    const decision = await inquiry.ask<Decision>((situation) => decide(plan, situation));
+    return decision.kind === 'refusal' ? decision : undefined;
+  }
+
+  return async (asked) => {
+    if (asked.length > MAX_URI_LENGTH) return URI_TOO_LONG;
+    const uri = normaliseUri(asked);
+    const upstream = uri === undefined ? undefined : await routeLink(uri);
+    const refused = uri === undefined || !upstream ? UNKNOWN : await judge(uri);
+    const passes = uri !== undefined && upstream && !(refused && context.endpoint.policy.enforce);
+
+    const decision = auditAccess(context, { name: asked, upstream }, refused, Boolean(passes));
+    return passes
+      ? { upstream, uri: ownSpelling(view, uri) }
+      : refusalError('resource', asked, refused ?? UNKNOWN, decision);
   };
-  const inquiry = new Inquiry(given, { facts: { read: (fact) => readFact(context, fact) }, pace: context.pace });
-  const decision = await inquiry.ask<Decision>((situation) => decide(plan, situation));
-  return decision.kind === 'refusal' ? decision : undefined;
 }

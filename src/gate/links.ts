@@ -22,16 +22,19 @@ const keyOf = ({ endpoint, request: { identity } }: RequestContext): Key => ({
   owner: identity.key,
 });
 
-/** The upstream that a read of, or a subscription to, this normalised URI goes to. */
-export async function routeLink(context: RequestContext, uri: string): Promise<Upstream | undefined> {
+/** Finds the upstream that a read of, or a subscription to, a normalised URI goes to. It reads the store at most once. */
+export function linkRouter(context: RequestContext): (uri: string) => Promise<Upstream | undefined> {
   const { view, services } = context;
-  const candidates = candidatesFor(view, uri);
-  if (candidates.length < 2) return routeResource(view, uri);
-  // Without the store, the URI's likeness to what each upstream lists still decides.
-  const record = await load<LinkRecord>(services.store, keyOf(context)).catch(() => undefined);
-  const wanted = digest(uri);
-  const giver = record?.links.find(([known]) => known === wanted)?.[1];
-  return candidates.find(({ upstream }) => upstream.name === giver)?.upstream ?? routeResource(view, uri);
+  let loading: Promise<LinkRecord | undefined> | undefined;
+  return async (uri) => {
+    const candidates = candidatesFor(view, uri);
+    if (candidates.length < 2) return routeResource(view, uri);
+    // Without the store, the URI's likeness to what each upstream lists still decides.
+    loading ??= load<LinkRecord>(services.store, keyOf(context)).catch(() => undefined);
+    const wanted = digest(uri);
+    const giver = (await loading)?.links.find(([known]) => known === wanted)?.[1];
+    return candidates.find(({ upstream }) => upstream.name === giver)?.upstream ?? routeResource(view, uri);
+  };
 }
 
 /** Notes the links in a result. Touches the store only for those that another upstream could serve too. */

@@ -62,7 +62,7 @@ export interface GateRequest {
   /** The value of `toolgate_conversation`, once it has been taken out of the arguments. */
   passed?: string;
   channel: Channel;
-  /** Counts the state that it reads against `limits.memory`. Absent for a standing stream, which keeps none. */
+  /** Counts the state that it reads against `limits.memory`. */
   holdState?: Allowance['hold'];
   /** The wrapper that a call came in, such as `toolgate_call`. `params` are those of the inner call. */
   via?: string;

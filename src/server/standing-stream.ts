@@ -57,9 +57,15 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
     const previous = following;
     // While the two overlap, only one of them is heard.
     let next: Following | undefined;
-    next = await follow(current.endpoint, wanted.request, wanted.interests, (notification) => {
+    // A stream holds state only while its subscriptions are judged.
+    const state = traffic.states.open(identity.key);
+    const request = {
+      ...wanted.request,
+      holdState: (bytes: number) => traffic.states.growInTime(state, bytes, limits),
+    };
+    next = await follow(current.endpoint, request, wanted.interests, (notification) => {
       if (next && next === following) notify(notification);
-    });
+    }).finally(() => traffic.states.release(state));
     following = next;
     interests = wanted.interests;
     previous?.stop();

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished, test } from 'vitest';
-import { ALLOW_ALL, socketTo, wire } from '../protocol/support/wire.ts';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { chat } from '../gate/support.ts';
+import { ALLOW_ALL, begin, socketTo, wire } from '../protocol/support/wire.ts';
 import { rawClient } from '../support/clients.ts';
 import { prepare, spawnGateway } from '../support/gateway.ts';
 import { event, mock, STREAM, said, tool } from '../upstream/support/mock.ts';
@@ -11,9 +12,11 @@ import { event, mock, STREAM, said, tool } from '../upstream/support/mock.ts';
 const MB = 1_000_000;
 const LARGE_STDIO = [process.execPath, fileURLToPath(new URL('large-stdio.mjs', import.meta.url))];
 
-async function smallGateway(upstream: object, limits = {}) {
+const COUNTING = `${ALLOW_ALL}\nstate: { n: 0 }\neffects: [{ after: slow, set: { n: state.n + 1 } }]`;
+
+async function smallGateway(upstream: object, limits = {}, rules = COUNTING) {
   const config = { log: { level: 'info' }, limits };
-  const policy = `upstreams: up\n${ALLOW_ALL}\nstate: { n: 0 }\neffects: [{ after: slow, set: { n: state.n + 1 } }]`;
+  const policy = `upstreams: up\n${rules}`;
   const files = await prepare({ policy, upstreams: { up: upstream }, config });
   onTestFinished(files.remove);
   const gateway = await spawnGateway(files.configFile, { env: { NODE_OPTIONS: '--max-old-space-size=512' } });
@@ -97,4 +100,43 @@ test('unread results of a process that users share are dropped past the budget',
   expect(heads[0]).toContain('xxx');
   expect(heads.at(-1)).toContain('limits.memory.perUser');
   await gateway.othersAreServed();
+});
+
+describe('with a state that takes 6 MB in memory', () => {
+  const rules = `allow: { tools: '*', resources: 'note://*' }
+state: { seen: [] }
+rules: [{ tools: slow, require: size(state.seen) > 0 }, { resources: 'note://*', require: size(state.seen) > 0 }]
+effects: [{ after: large, set: { seen: args.ids } }]`;
+  const _meta = chat('here');
+
+  async function withLargeState() {
+    const gateway = await smallGateway(await serving(() => said('ok')), { busyAfter: '2s' }, rules);
+    const heavy = await gateway.client('heavy');
+    expect((await heavy.call('large', { ids: Array(80_000).fill({}) }, _meta)).result).toMatchObject(said('ok'));
+    return { gateway, heavy };
+  }
+
+  test('200 open calls leave the gateway to others', async () => {
+    const { gateway, heavy } = await withLargeState();
+    const answers = [];
+    for (let sent = 0; sent < 200; sent++)
+      heavy.call('slow', {}, _meta).then(
+        (answer) => answers.push(answer),
+        () => {},
+      );
+    await expect.poll(() => answers.length, { timeout: 50_000 }).toBeGreaterThan(150);
+    expect(JSON.stringify(answers.at(-1))).toContain('limits.memory.perUser');
+    await gateway.othersAreServed();
+  });
+
+  test('a stream that follows 256 resources leaves the gateway to others', async () => {
+    const { gateway, heavy } = await withLargeState();
+    const resourceSubscriptions = Array.from({ length: 256 }, (_, at) => `note://${at}`);
+    const stream = begin(
+      gateway.url,
+      heavy.compose('subscriptions/listen', { notifications: { resourceSubscriptions }, _meta }),
+    );
+    await expect.poll(() => stream.status).toBe(200);
+    await gateway.othersAreServed();
+  });
 });

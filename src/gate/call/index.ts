@@ -13,7 +13,7 @@ import type { Upstream } from '../../upstream/types.ts';
 import { mayNeedAccount } from '../accounts.ts';
 import { blockOn } from '../blocked.ts';
 import type { RequestContext } from '../context.ts';
-import { routeLink } from '../links.ts';
+import { linkRouter } from '../links.ts';
 import { ownToolNamed, runOwnTool } from '../own-tools/index.ts';
 import { innerPlan, refuseInnerCall } from '../own-tools/inner-call.ts';
 import type { OwnTool } from '../own-tools/types.ts';
@@ -68,7 +68,7 @@ export async function readResource(context: RequestContext): Promise<Reply> {
   if (typeof asked !== 'string') return rpcError(ErrorCode.invalidParams, 'uri must be a string');
   if (asked.length > MAX_URI_LENGTH) return URI_TOO_LONG;
   const uri = normaliseUri(asked);
-  const upstream = uri === undefined ? undefined : await routeLink(context, uri);
+  const upstream = uri === undefined ? undefined : await linkRouter(context)(uri);
   if (uri === undefined || !upstream) return refuseAbsent(context, asked, { kind: 'resource', uri: asked });
   return begin(context, asked, { plan: resourcePlan(context.view, context.request.identity.user, uri), upstream });
 }

@@ -52,7 +52,7 @@ export function requestIn(
     // The call's result matters more than where the next list looks.
     session: { id, conversation, moveTo: (to) => sessions.change(id, () => ({ conversation: to })).catch(() => {}) },
     channel,
-    holdState: asked === STANDING ? undefined : holdState,
+    holdState,
   };
 }
 

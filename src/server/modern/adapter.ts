@@ -61,7 +61,7 @@ export async function serveModern(exchange: Exchange, message: ClientMessage): P
     holdState: exchange.holdState,
     checkParamHeaders: (paramHeaders) => checkParamHeaders(headers, message, paramHeaders),
   };
-  if (method === 'subscriptions/listen') return listen(exchange, id, { ...request, holdState: undefined });
+  if (method === 'subscriptions/listen') return listen(exchange, id, request);
 
   const reply: Reply =
     method === 'server/discover'
