@@ -84,6 +84,7 @@ async function readForList(context: RequestContext, fact: FactRequest): Promise<
 
 export async function readFact(context: RequestContext, { source }: FactRequest): Promise<FactReading> {
   const { view, caller, endpoint, key } = context;
+  const { channel } = context.request;
   let upstream: Upstream | undefined;
   let request: UpstreamRequest;
   if ('tool' in source) {
@@ -99,7 +100,8 @@ export async function readFact(context: RequestContext, { source }: FactRequest)
   }
   if (!upstream) return { unavailable: 'not exactly one upstream offers it', remedy: remedyForFact(context, source) };
 
-  const exchange = upstream.send(request, caller, NO_CLIENT);
+  // A fact is held as long as its call is, so it counts like the call's result.
+  const exchange = upstream.send(request, caller, { ...NO_CLIENT, received: (piece) => channel.received?.(piece) });
   const outcome = await within(READ_TIMEOUT_MS, exchange.outcome);
   if (!outcome) {
     exchange.cancel();

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { structureBytes } from '../common/memory.ts';
 import { profileOf } from '../gate/clients.ts';
 import type { Client } from '../gate/request.ts';
 import { isObject, type JsonObject, stringifyJson } from '../mcp/json.ts';
@@ -7,6 +8,9 @@ import { Rejected } from './exchange.ts';
 
 /** They are kept in sessions, on both sides of the gateway. */
 const LONGEST_DETAILS = 64 * 1024;
+/** The details in a body of up to this size need no look, whatever they hold. */
+const SHORT_BODY = 1024;
+const TOO_LARGE = `A client's details and capabilities may take at most ${LONGEST_DETAILS} characters, and hold only a few hundred objects`;
 
 /** What a client says of itself: once in a session, or in each request. */
 export interface Declared {
@@ -17,10 +21,9 @@ export interface Declared {
 
 /** Throws `Rejected`. */
 export function declaredIn(headers: IncomingHttpHeaders, clientInfo: unknown, capabilities: unknown): Declared {
-  const isShort = Number(headers['content-length']) <= LONGEST_DETAILS;
-  if (!isShort && stringifyJson([clientInfo, capabilities]).length > LONGEST_DETAILS) {
-    const message = `A client's details and capabilities may take at most ${LONGEST_DETAILS} characters`;
-    throw new Rejected(400, 'size', message, ErrorCode.invalidParams);
+  const text = Number(headers['content-length']) <= SHORT_BODY ? '' : stringifyJson([clientInfo, capabilities]);
+  if (text.length > LONGEST_DETAILS || structureBytes(text) > LONGEST_DETAILS) {
+    throw new Rejected(400, 'size', TOO_LARGE, ErrorCode.invalidParams);
   }
   dropNulls(clientInfo, 1);
   dropNulls(capabilities, 2);

@@ -150,3 +150,35 @@ test('the cost of JSON is in its structure, not in what its strings hold', () =>
   expect(fitsInHeap('['.repeat(64 * MiB))).toBe(false);
   expect(fitsInHeap(`"${'['.repeat(64 * MiB)}"`)).toBe(true);
 });
+
+test.each(ERAS)('the details of a client of %s may be long, but not have very many values', async (era) => {
+  const { gateway } = await stage(`${ALLOW_ALL}\nanonymous: true`, { run: {} });
+  const statusWith = async (experimental: object) => {
+    const [capabilities, clientInfo] = [{ experimental }, { name: 'test', version: '1' }];
+    const { headers, body } =
+      era === '2026'
+        ? (await rawClient(era, gateway.url, { capabilities })).compose('tools/list')
+        : { body: { jsonrpc: '2.0', id: 1, method: 'initialize', params: { capabilities, clientInfo } } };
+    const sent = { 'content-type': 'application/json', accept: 'application/json', ...headers };
+    return (await fetch(gateway.url, { method: 'POST', headers: sent, body: JSON.stringify(body) })).status;
+  };
+  expect(await statusWith({ icon: { src: 'x'.repeat(60_000) }, list: { items: Array(300).fill({}) } })).toBe(200);
+  expect(await statusWith({ list: { items: Array(2000).fill({}) } })).toBe(400);
+});
+
+test('large facts wait for room as results do, and all calls are served', async () => {
+  const slow = held();
+  const policy = `${ALLOW_ALL}
+facts: { cart: { tool: cart, value: 'size(result.content[0].text) > 0' } }
+rules: [{ tools: slow, require: facts.cart }]`;
+  const { client, forwarded } = await stage(policy, { slow, cart: () => said(text(3)), run: {} }, limited());
+  const heavy = await client('2026');
+  const count = (tool: string) => forwarded().filter((name) => name === tool).length;
+  const calls = Array.from({ length: 8 }, () => heavy.call('slow'));
+  await expect.poll(() => [count('cart'), count('slow') > 0]).toEqual([8, true]);
+  const quiet = await client('2026', { user: 'quiet' });
+  for (let turn = 0; turn < 5; turn++) expect((await quiet.call('cart')).result.content[0].text).toHaveLength(3 * MiB);
+  expect(count('slow')).toBeLessThanOrEqual(2);
+  slow.release();
+  for (const { result } of await Promise.all(calls)) expect(result).toMatchObject(said('done'));
+});
