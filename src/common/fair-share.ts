@@ -90,9 +90,10 @@ export class Share {
 
   #charge(ms: number, steps: number, now: number): void {
     this.#ms += ms;
+    const start = now - ms;
     const costlyMs = ms - steps * ORDINARY_MS;
-    if (costlyMs <= 0 || now >= contendedUntil) return;
-    this.#restsUntil = Math.max(this.#restsUntil, now - ms - COSTLY.burstMs) + costlyMs / COSTLY.part;
+    if (costlyMs <= 0 || start >= contendedUntil) return;
+    this.#restsUntil = Math.max(this.#restsUntil, start - COSTLY.burstMs) + costlyMs / COSTLY.part;
   }
 
   /** Each slice has a callback of its own, so whatever its steps set off is this user's work too, and can be timed. */

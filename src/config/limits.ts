@@ -18,7 +18,7 @@ export const limitsSchema = z
       .strictObject({ perUser: size.optional(), total: size.optional() })
       .prefault({})
       .describe(
-        "Request bodies in flight in one replica, and results likewise. Default: sized from the process's memory.",
+        "Request bodies in flight in one replica. State and results each have as much again. Default: sized from the process's memory.",
       ),
     storage: z
       .strictObject({ perUser: size.optional(), anonymous: size.prefault('64MiB') })

@@ -63,11 +63,11 @@ test('costly steps take a turn each, even for a user who is served alone', async
   expect(clock.restedMs).toBeCloseTo(9 * 8);
 });
 
-test("costly steps take half of a contended thread, and another user's step goes at once", async () => {
-  const steps = Array.from({ length: 100 }, () => heavy.pace(() => contend() ?? spend(80)));
+test.each([80, 3000])("steps of %i ms take half of a contended thread, and another user's goes at once", async (ms) => {
+  const steps = Array.from({ length: 100 }, () => heavy.pace(() => contend() ?? spend(ms)));
   expect(new Share().pace(() => 'now')).toBe('now');
   await Promise.all(steps);
-  expect(clock.restedMs / (100 * 80)).toBeCloseTo(1, 1);
+  expect(clock.restedMs / (100 * ms)).toBeCloseTo(1, 1);
 });
 
 test('what queued steps set off counts as theirs', async () => {
