@@ -7,8 +7,8 @@ import { nextBatch } from './batch.ts';
  * no user may make each turn long. Work is timed, since a small call can be costly: its rules may read a large state.
  */
 
-/** A user's slice of one turn. What does not fit waits for a later turn. A small call has four steps. */
-const SLICE = { contended: { ms: 1, steps: 64 }, alone: { ms: 4, steps: 256 } };
+/** A user's slice of one turn. What does not fit waits for a later turn. A small call has three steps. */
+const SLICE = { contended: { ms: 1, steps: 48 }, alone: { ms: 4, steps: 192 } };
 /** While others are served, a user's costly work has this part of the thread's time, after a first burst. */
 const COSTLY = { part: 1 / 2, burstMs: 50 };
 /** Only what a step takes beyond this is costly. So ordinary calls take turns, but never leave the thread idle. */

@@ -4,6 +4,7 @@ import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
 import type { Played, Player, Shown } from '../console/reports.ts';
+import { UNLIMITED } from '../engine/index.ts';
 import { profileOf } from '../gate/clients.ts';
 import { describe } from '../gate/describe.ts';
 import type { Endpoint } from '../gate/endpoint.ts';
@@ -52,6 +53,7 @@ export function createPlayground(runtime: Runtime, key: DevKey): Hono {
       identity,
       client: { name: CLIENT, profile: profileOf(CLIENT, undefined, undefined), capabilities: {}, takesLogs: false },
       session: { id: randomUUID(), moveTo: async () => {} },
+      allowance: UNLIMITED,
       channel: { streams: false, gone: false, cancelled: false, notify: () => undefined },
     };
     return [{ ...route.endpoint, policy: { ...route.endpoint.policy, listing } }, request];

@@ -13,11 +13,20 @@ export interface Allowance {
 
 export const UNLIMITED: Allowance = { share: { pace: atOnce, received: () => undefined } };
 
+const isLarge = (text: string | undefined): text is string => text !== undefined && text.length > SMALL_RECORD;
+
+/** Runs `decode` as a step of the caller's share, unless all the records are small. */
+export const decodeRecords = <T>(
+  { share }: Allowance,
+  texts: (string | undefined)[],
+  decode: () => T,
+): T | Promise<T> => (texts.some(isLarge) ? share.pace(decode) : decode());
+
 /** Charges for records that have been read, and reserves what they take with their decoded values. */
 export function holdRecords({ share, hold }: Allowance, texts: (string | undefined)[]): Promise<void> | undefined {
   let bytes = 0;
   for (const text of texts) {
-    if (!text || text.length <= SMALL_RECORD) continue;
+    if (!isLarge(text)) continue;
     void share.received(text.length);
     bytes += text.length * 2 + sampledStructureBytes(text);
   }

@@ -2,7 +2,7 @@ import { Overloaded } from '../common/overloaded.ts';
 import { type Conversation, type Memory, marksIn, type Policy } from '../policy/index.ts';
 import { cachedDecoder, decode, digest, load, update } from '../store/records.ts';
 import type { Key } from '../store/store.ts';
-import { type Allowance, UNLIMITED } from './allowance.ts';
+import { type Allowance, decodeRecords, UNLIMITED } from './allowance.ts';
 import type { Backend, ConversationKey } from './backend.ts';
 
 /*
@@ -132,7 +132,7 @@ export class Group {
     const { store, locks, limits } = this.#backend;
     const names = members.map(({ scope }) => `conversation:${scope}`);
     const marks = (text?: string) =>
-      allowance.share.pace(() => marksIn(this.#policy, decode<Memory>(text) ?? {}) ?? []);
+      decodeRecords(allowance, [text], () => marksIn(this.#policy, decode<Memory>(text) ?? {}) ?? []);
     const read = async () => (await Promise.all((await store.read(partition, names)).map(marks))).flat();
     if (allowance === UNLIMITED) return read();
     const unlock = await locks.lock(`members ${partition} ${this.key.name}`, limits.busyAfter);

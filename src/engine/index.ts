@@ -3,7 +3,7 @@
  * The gateway supplies real ports. Policy tests, `explain` and `replay` get ones in memory from `simulation.ts`.
  */
 export { admit, review } from './admit.ts';
-export type { Allowance } from './allowance.ts';
+export { type Allowance, UNLIMITED } from './allowance.ts';
 export * from './backend.ts';
 export * from './group.ts';
 export * from './inquiry.ts';

@@ -12,7 +12,7 @@ import {
 } from '../policy/index.ts';
 import { decode, update, writeOf } from '../store/records.ts';
 import type { Key, Write } from '../store/store.ts';
-import { type Allowance, holdRecords, UNLIMITED } from './allowance.ts';
+import { type Allowance, decodeRecords, holdRecords, UNLIMITED } from './allowance.ts';
 import type { Backend, ConversationKey } from './backend.ts';
 import { Group, type GroupRecord, groupIn, type Others } from './group.ts';
 import {
@@ -138,7 +138,7 @@ export class StoredState implements StatePort {
       await room;
       texts = await this.#read(withUser);
     }
-    const decoding = allowance.share.pace(() => this.#decode(this.#group ? texts.slice(0, -1) : texts));
+    const decoding = decodeRecords(allowance, texts, () => this.#decode(this.#group ? texts.slice(0, -1) : texts));
     const snapshot = decoding instanceof Promise ? await decoding : decoding;
     if (!this.#group) return snapshot;
 

@@ -1,4 +1,3 @@
-import { type Pace, shareOf } from '../common/fair-share.ts';
 import type { StatePort } from '../engine/index.ts';
 import type { Caller } from '../upstream/types.ts';
 import { withoutHandleArgument } from './conversation/handles.ts';
@@ -20,7 +19,6 @@ export interface RequestContext extends Location {
   readonly state: StatePort;
   readonly caller: Caller;
   readonly view: View;
-  readonly pace: Pace;
   /** By `performance.now()`. */
   readonly startedAt: number;
 }
@@ -46,8 +44,7 @@ export async function withContext<T>(
     logLevel: client.logLevel,
     legacy: session !== undefined,
   };
-  const share = shareOf(identity.key);
-  const state = new ConversationState(endpoint, key, caller, stateless, { share, hold: request.holdState });
+  const state = new ConversationState(endpoint, key, caller, stateless, request.allowance);
   const known = viewFor(endpoint, caller, isCall ? params.name : undefined);
   const view = known instanceof Promise ? await known : known;
   const { services } = endpoint;
@@ -59,7 +56,6 @@ export async function withContext<T>(
     state,
     caller,
     view,
-    pace: share.pace,
     startedAt,
     unplaced,
     stateless,

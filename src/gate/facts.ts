@@ -18,7 +18,8 @@ const TOO_SLOW: FactReading = { unavailable: 'the upstream did not answer in tim
 
 /** The inquiry behind a list or a hint. Unlike a call, it may use a fact as old as its `refresh`. */
 export function inquireForList(context: RequestContext, memory: Memory): Inquiry {
-  const { services, request, key, view, pace } = context;
+  const { services, request, key, view } = context;
+  const { pace } = request.allowance.share;
   const { user } = request.identity;
   return new Inquiry(
     { user, conversation: key.conversation, memory, now: services.clock.now(), listedName: view.listedName },

@@ -95,7 +95,8 @@ const isAmong = ({ request, key }: RequestContext, { user, scope }: Audience): b
 function subscriptionRouter(
   context: RequestContext,
 ): (asked: string) => Promise<{ upstream: Upstream; uri: string } | Reply> {
-  const { services, request, key, state, view, pace } = context;
+  const { services, request, key, state, view } = context;
+  const { pace } = request.allowance.share;
   const { user } = request.identity;
   const routeLink = linkRouter(context);
   const loadings = new Map<boolean, Promise<Snapshot>>();

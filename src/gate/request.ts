@@ -62,8 +62,8 @@ export interface GateRequest {
   /** The value of `toolgate_conversation`, once it has been taken out of the arguments. */
   passed?: string;
   channel: Channel;
-  /** Counts the state that it reads against `limits.memory`. */
-  holdState?: Allowance['hold'];
+  /** The time and the memory that it may take. */
+  allowance: Allowance;
   /** The wrapper that a call came in, such as `toolgate_call`. `params` are those of the inner call. */
   via?: string;
   /** Checks the headers that mirror a tool's arguments, in an era that has them. */

@@ -21,7 +21,7 @@ export interface Exchange {
   identity: Identity;
   headers: IncomingHttpHeaders;
   responder: Responder;
-  holdState: GateRequest['holdState'];
+  allowance: GateRequest['allowance'];
 }
 
 /** A request that is turned away before any decision. */

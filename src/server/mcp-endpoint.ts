@@ -72,12 +72,13 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
 
       const caller = route.authenticator.authenticate(headers.authorization, route.resource);
       const identity = admitCaller(route, responder, caller instanceof Promise ? await caller : caller);
-      const [reservation, state] = [traffic.bodies.open(identity.key), traffic.states.open(identity.key)];
-      held = { body: reservation, state };
-      const holdState = (bytes: number) => traffic.states.growInTime(state, bytes, limits);
-      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder, holdState };
       const share = shareOf(identity.key);
-      responder.chargeTo(identity.key);
+      const reservation = traffic.bodies.open(identity.key);
+      const state = traffic.states.open(identity.key);
+      held = { body: reservation, state };
+      const hold = (bytes: number) => traffic.states.growInTime(state, bytes, limits);
+      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder, allowance: { share, hold } };
+      responder.chargeTo(identity.key, share);
 
       let message: ClientMessage | undefined;
       if (method === 'POST') {

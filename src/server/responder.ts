@@ -1,5 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { shareOf } from '../common/fair-share.ts';
+import type { Share } from '../common/fair-share.ts';
 import { sampledStructureBytes, structureBytes } from '../common/memory.ts';
 import { type JsonObject, jsonPieces, stringifyJson } from '../mcp/json.ts';
 import { type Answer, ErrorCode, type Message, type RequestId, rpcError } from '../mcp/protocol.ts';
@@ -41,6 +41,7 @@ export class Responder {
   readonly #stalledMs: number;
   readonly #budget: MemoryBudget;
   #reservation?: Reservation;
+  #share?: Share;
   /** The memory that the upstream's current message takes so far. */
   #incoming = 0;
   #bodyProgress?: { bytesRead: number; at: number };
@@ -81,7 +82,8 @@ export class Responder {
   }
 
   /** From now on, what this response holds counts against the user's `limits.memory`, until `releaseMemory`. */
-  chargeTo(user: string): void {
+  chargeTo(user: string, share: Share): void {
+    this.#share = share;
     this.#reservation = this.#budget.open(user);
   }
 
@@ -97,7 +99,7 @@ export class Responder {
     const reservation = this.#reservation;
     if (!reservation) return undefined;
     const room = this.#budget.grow(reservation, this.#incoming);
-    return room ?? (isSmall ? undefined : shareOf(reservation.user).received(piece.length));
+    return room ?? (isSmall ? undefined : this.#share?.received(piece.length));
   }
 
   /** Sends the answer, and ends. Once a stream has begun, `status` can no longer be told. */

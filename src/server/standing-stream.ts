@@ -59,10 +59,8 @@ export function openStandingStream(exchange: Exchange, plan: StreamPlan): Standi
     let next: Following | undefined;
     // A stream holds state only while its subscriptions are judged.
     const state = traffic.states.open(identity.key);
-    const request = {
-      ...wanted.request,
-      holdState: (bytes: number) => traffic.states.growInTime(state, bytes, limits),
-    };
+    const hold = (bytes: number) => traffic.states.growInTime(state, bytes, limits);
+    const request = { ...wanted.request, allowance: { share: exchange.allowance.share, hold } };
     next = await follow(current.endpoint, request, wanted.interests, (notification) => {
       if (next && next === following) notify(notification);
     }).finally(() => traffic.states.release(state));

@@ -48,14 +48,14 @@ async function perTurn(count: number, job: (done: () => void) => unknown) {
 const stepsOf = (ms: number, count: number) => perTurn(count, (done) => heavy.pace(() => spend(ms) ?? done()));
 
 test('ordinary steps of a user who is served alone go at once', async () => {
-  expect(await stepsOf(0.01, 200)).toEqual([200]);
+  expect(await stepsOf(0.01, 150)).toEqual([150]);
 });
 
 test('a flood of ordinary steps is spread over turns, and never leaves the thread idle', async () => {
   contend();
   const turns = await stepsOf(0.01, 1000);
-  expect([Math.max(...turns), clock.restedMs]).toEqual([64, 0]);
-  expect(turns.length).toBeLessThan(25);
+  expect([Math.max(...turns), clock.restedMs]).toEqual([48, 0]);
+  expect(turns.length).toBeLessThan(30);
 });
 
 test('costly steps take a turn each, even for a user who is served alone', async () => {
@@ -72,7 +72,7 @@ test.each([80, 3000])("steps of %i ms take half of a contended thread, and anoth
 
 test('what queued steps set off counts as theirs', async () => {
   contend();
-  const turns = await perTurn(164, async (done) => {
+  const turns = await perTurn(148, async (done) => {
     await heavy.pace(() => {});
     if (heavy.backlog < 100) spend(3);
     done();

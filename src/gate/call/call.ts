@@ -101,7 +101,7 @@ export function portsOf(context: RequestContext): Ports {
           prefersLink: request.client.profile.prefersLinks,
         }),
     },
-    pace: context.pace,
+    pace: request.allowance.share.pace,
     clock: services.clock,
     limits: services.limits,
   };

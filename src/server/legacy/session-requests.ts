@@ -34,7 +34,7 @@ export async function sessionOf(sessions: Sessions, { headers, identity, route }
 /** A request in the session, in the gate's shape. With nothing `asked`, it stands for the session itself. */
 export function requestIn(
   sessions: Sessions,
-  { headers, identity, route, holdState }: Exchange,
+  { headers, identity, route, allowance }: Exchange,
   session: SessionRecord,
   asked: Pick<ClientRequest, 'method' | 'params' | 'meta'> & Pick<GateRequest, 'id'> = STANDING,
   channel = NO_CHANNEL,
@@ -52,7 +52,7 @@ export function requestIn(
     // The call's result matters more than where the next list looks.
     session: { id, conversation, moveTo: (to) => sessions.change(id, () => ({ conversation: to })).catch(() => {}) },
     channel,
-    holdState,
+    allowance,
   };
 }
 

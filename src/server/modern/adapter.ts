@@ -58,7 +58,7 @@ export async function serveModern(exchange: Exchange, message: ClientMessage): P
     identity,
     client: clientIn(headers, message),
     channel: channelOf(responder),
-    holdState: exchange.holdState,
+    allowance: exchange.allowance,
     checkParamHeaders: (paramHeaders) => checkParamHeaders(headers, message, paramHeaders),
   };
   if (method === 'subscriptions/listen') return listen(exchange, id, request);
