@@ -26,6 +26,8 @@ export type Pace = <Result>(step: () => Result) => Result | Promise<Result>;
 
 export const atOnce: Pace = (step) => step();
 
+const nothing = (): undefined => undefined;
+
 let lastShare: Share | undefined;
 let contendedUntil = 0;
 
@@ -47,26 +49,31 @@ export class Share {
   }
 
   /** Runs `step` at once if the user has time left. Otherwise it waits, behind the user's earlier ones. */
-  readonly pace: Pace = (step) => {
+  readonly pace: Pace = (step) => this.#take(step, 0);
+
+  /** Charges for bytes that have arrived. While a returned promise is pending, no more should be read. */
+  received(bytes: number): Promise<undefined> | undefined {
+    return this.#take(nothing, bytes / BYTES_PER_MS);
+  }
+
+  #take<Result>(step: () => Result, untimedMs: number): Result | Promise<Result> {
     const now = performance.now();
     if (lastShare && lastShare !== this) contendedUntil = now + CONTENDED_MS;
     lastShare = this;
-    if (this.#hasTime(now)) return this.#run(step, now);
+    return this.#hasTime(now) ? this.#run(step, untimedMs, now) : this.#enqueue(step, untimedMs);
+  }
+
+  #enqueue<Result>(step: () => Result, untimedMs: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       this.#waiting.push(() => {
         try {
-          resolve(this.#run(step, performance.now()));
+          resolve(this.#run(step, untimedMs, performance.now()));
         } catch (error) {
           reject(error);
         }
       });
       if (!this.#isQueuing) void this.#serveQueue();
     });
-  };
-
-  /** Charges for bytes that have arrived. While a returned promise is pending, no more should be read. */
-  received(bytes: number): Promise<undefined> | undefined {
-    return this.pace(() => void this.#charge(bytes / BYTES_PER_MS, 0, performance.now()));
   }
 
   #hasTime(now: number): boolean {
@@ -78,20 +85,18 @@ export class Share {
     return this.#ms < ms && this.#steps < steps && now >= this.#restsUntil;
   }
 
-  #run<Result>(step: () => Result, start: number): Result {
+  #run<Result>(step: () => Result, untimedMs: number, start: number): Result {
     this.#steps++;
     try {
       return step();
     } finally {
-      const now = performance.now();
-      this.#charge(now - start, 1, now);
+      const timedMs = step === nothing ? 0 : performance.now() - start;
+      this.#charge(timedMs + untimedMs, Math.max(timedMs - ORDINARY_MS, 0) + untimedMs, start);
     }
   }
 
-  #charge(ms: number, steps: number, now: number): void {
+  #charge(ms: number, costlyMs: number, start: number): void {
     this.#ms += ms;
-    const start = now - ms;
-    const costlyMs = ms - steps * ORDINARY_MS;
     if (costlyMs <= 0 || start >= contendedUntil) return;
     this.#restsUntil = Math.max(this.#restsUntil, start - COSTLY.burstMs) + costlyMs / COSTLY.part;
   }
@@ -108,8 +113,8 @@ export class Share {
       while (this.#waiting.length > 0 && this.#steps < most && this.#ms < slice.ms) this.#waiting.shift()?.();
       // A tick comes once all promises that are ready have been followed up.
       await new Promise((resolve) => process.nextTick(resolve));
-      const now = performance.now();
-      this.#charge(Math.max(now - start - this.#ms, 0), this.#steps, now);
+      const setOffMs = Math.max(performance.now() - start - this.#ms, 0);
+      this.#charge(setOffMs, setOffMs - this.#steps * ORDINARY_MS, start);
       // What steps set off shows only afterwards, so the next slice takes as many as would have fitted in this one.
       most = Math.min(Math.ceil((this.#steps * slice.ms) / this.#ms), most * 2, slice.steps);
     }

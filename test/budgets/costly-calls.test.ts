@@ -47,7 +47,7 @@ test("a flood of costly calls takes turns with another user's call", async () =>
 async function holdUp(gateway, user: string, ms: number) {
   const share = shareOf(digest(decodeJwt(await gateway.token(user)).iss, user));
   await shareOf('somebody else').received(0);
-  await share.received(ms * 256 * 1024);
+  await share.received((ms / 2 + 50) * 256 * 1024);
   return share;
 }
 
