@@ -1,5 +1,8 @@
 let pending: Promise<void> | undefined;
 
+/** How many batches have begun. At most one does in each turn of the event loop. */
+export let batchCount = 0;
+
 /**
  * Resolves for all who wait at once, when the sockets that are ready have been read. Under load, requests then take each
  * later step together, which keeps that step's code in the processor's caches and wakes each peer once for many writes.
@@ -8,6 +11,7 @@ export const nextBatch = (): Promise<void> =>
   (pending ??= new Promise((resolve) => {
     setImmediate(() => {
       pending = undefined;
+      batchCount++;
       resolve();
     });
   }));

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { nextBatch } from './batch.ts';
+import { batchCount } from './batch.ts';
 
 /*
  * One thread serves everyone. A call needs several turns of its event loop, and Node accepts one connection a turn. So
@@ -37,8 +37,8 @@ const sliceAt = (now: number) => (now < contendedUntil ? SLICE.contended : SLICE
 export class Share {
   readonly #waiting: (() => void)[] = [];
   #isQueuing = false;
-  /** The turn of the event loop that `#ms` and `#steps` were spent in. */
-  #turn: Promise<void> | undefined;
+  /** The batch since which `#ms` and `#steps` were spent. */
+  #batch = 0;
   #ms = 0;
   #steps = 0;
   #restsUntil = 0;
@@ -78,9 +78,8 @@ export class Share {
 
   #hasTime(now: number): boolean {
     if (this.#isQueuing) return false;
-    const turn = nextBatch();
-    if (turn !== this.#turn) this.#ms = this.#steps = 0;
-    this.#turn = turn;
+    if (this.#batch !== batchCount) this.#ms = this.#steps = 0;
+    this.#batch = batchCount;
     const { ms, steps } = sliceAt(now);
     return this.#ms < ms && this.#steps < steps && now >= this.#restsUntil;
   }
