@@ -48,7 +48,7 @@ export interface Intake {
 
 /**
  * Reads exactly one JSON-RPC message, and reserves the memory that it takes once parsed. While there is no room, it
- * reads no further. Throws `Rejected`, for a body that is too large as soon as that shows.
+ * reads no further. Throws `Overloaded` or `Rejected`, for a body that is too large as soon as that shows.
  */
 export async function readMessage(request: IncomingMessage, body: Readable, intake: Intake): Promise<ClientMessage> {
   const { limits, share } = intake;
