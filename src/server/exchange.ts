@@ -20,6 +20,8 @@ export interface Exchange {
   route: Route;
   identity: Identity;
   headers: IncomingHttpHeaders;
+  /** When its headers came, by `performance.now()`. */
+  arrivedAt: number;
   responder: Responder;
   allowance: GateRequest['allowance'];
 }

@@ -60,6 +60,7 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
   }
 
   return async (route, request, response, body) => {
+    const arrivedAt = performance.now();
     await nextBatch();
     const { headers, method } = request;
     const responder = traffic.respondTo(request, response);
@@ -77,7 +78,8 @@ export function createMcpEndpoint(runtime: Runtime, traffic: Traffic): McpEndpoi
       const state = traffic.states.open(identity.key);
       held = { body: reservation, state };
       const hold = (bytes: number) => traffic.states.growInTime(state, bytes, limits);
-      const exchange: Exchange = { runtime, traffic, route, identity, headers, responder, allowance: { share, hold } };
+      const allowance = { share, hold };
+      const exchange: Exchange = { runtime, traffic, route, identity, headers, arrivedAt, responder, allowance };
       responder.chargeTo(identity.key, share);
 
       let message: ClientMessage | undefined;

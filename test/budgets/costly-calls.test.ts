@@ -6,7 +6,7 @@ import { shareOf } from '../../src/common/fair-share.ts';
 import { digest } from '../../src/store/records.ts';
 import { chat, held, said, stage } from '../gate/support.ts';
 import { ALLOW_ALL, socketTo, wire } from '../protocol/support/wire.ts';
-import { ERAS } from '../support/clients.ts';
+import { ERAS, post } from '../support/clients.ts';
 import { ADMIN, api } from './support.ts';
 
 /* Calls that are small on the wire, but costly because of the state that they bring in. */
@@ -86,6 +86,42 @@ test('bodies that wait to be parsed are bounded, and the refusal names the limit
   expect(await send()).toMatchObject({ status: 503, text: expect.stringContaining('limits.requests.perUser') });
   await Promise.all(waiting);
   expect((await send()).status).toBe(200);
+});
+
+describe('a cancellation', () => {
+  async function inSession(user: string) {
+    const { gateway, client, forwarded } = await stage(POLICY, TOOLS);
+    const { compose, headers } = await client('2025', { user });
+    const { body } = compose('tools/call', { name: 'count', arguments: { text: 'x'.repeat(2000) } });
+    const cancellation = (requestId) => ({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId } });
+    return {
+      gateway,
+      forwarded,
+      send: () => post(gateway.url, body, headers),
+      cancel: (id = body.id) => post(gateway.url, cancellation(id), headers),
+    };
+  }
+
+  test.each([
+    ['keeps it from the upstream', undefined, []],
+    ['leaves it alone if it names another', 'other', ['count']],
+  ])('that overtakes a call which waits to be parsed %s', async (user, id, expected) => {
+    const { gateway, forwarded, send, cancel } = await inSession(user);
+    const share = await holdUp(gateway, user, 2000);
+    const pending = send();
+    await expect.poll(() => share.backlog).toBe(1);
+    await cancel(id);
+    expect((await pending).messages.filter(({ result }) => result)).toHaveLength(expected.length);
+    expect(forwarded()).toEqual(expected);
+  });
+
+  test('that came too late leaves a later call with the same id alone', async () => {
+    const { forwarded, send, cancel } = await inSession('late');
+    await send();
+    await cancel();
+    expect((await send()).messages.at(-1).result).toMatchObject(said('done'));
+    expect(forwarded()).toEqual(['count', 'count']);
+  });
 });
 
 describe.each(ERAS)('the state that the calls of a client of %s hold', (era) => {

@@ -7,7 +7,8 @@ import type { ClientMessage, ClientRequest } from '../body.ts';
 import { clientOf, declaredIn } from '../client.ts';
 import { type Exchange, SERVER_INFO, sendReply } from '../exchange.ts';
 import { checkRoutingHeaders } from '../header-checks.ts';
-import { answered, createCancellations, LegacyChannel } from './channel.ts';
+import { createCancellations } from './cancellations.ts';
+import { answered, LegacyChannel } from './channel.ts';
 import { handleInRounds } from './rounds.ts';
 import { LEGACY_CLIENT, requestIn, SESSION_METHODS, sessionOf, VERSIONS } from './session-requests.ts';
 import { openSessionStream, rootsChanged } from './session-stream.ts';
@@ -46,7 +47,7 @@ export function createLegacyAdapter({ services, store }: Runtime): LegacyAdapter
     const session = await sessionOf(sessions, exchange);
     const channel = new LegacyChannel(services, responder, session.id);
     const request = requestIn(sessions, exchange, session, message, channel);
-    const done = cancellations.allow(channel, message.id);
+    const done = cancellations.allow(channel, message.id, exchange.arrivedAt);
     try {
       const replied = await reply(exchange, session.id, request);
       channel.giveUpQuestions();
