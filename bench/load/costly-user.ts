@@ -9,6 +9,7 @@ const seen = Array.from({ length: 5000 }, (_, index) => `id-${index}`);
 const KINDS = {
   rules: { connections: 32, name: 'lookup_6', args: { ids: Array(300).fill(seen.at(-1)) } },
   redaction: { connections: 32, name: 'spare_19', args: { rows: 900_000 } },
+  progress: { connections: 32, name: 'spare_19', args: { steps: 2000, stream: true } },
   state: { connections: 500, name: 'echo', args: {} },
 };
 
@@ -19,7 +20,8 @@ const { connections, name, args } = KINDS[process.argv[4] as CostlyKind];
 const client = modernClient(authorization);
 
 async function call(connection: Connection, tool: string, given: object): Promise<void> {
-  const params = { name: tool, arguments: { text: '', ...given }, _meta: { 'toolgate/conversation': 'ids' } };
+  const _meta = { 'toolgate/conversation': 'ids', ...('steps' in given && { progressToken: 1 }) };
+  const params = { name: tool, arguments: { text: '', ...given }, _meta };
   const reply = await client.request(connection, 'tools/call', params);
   check(!resultOf(reply).isError, 'a result', reply);
 }

@@ -22,6 +22,7 @@ const HEAP_MB = 512;
 const COSTLY: Record<CostlyKind, string> = {
   rules: '32 calls that stay just within the cost budget',
   redaction: '32 calls whose results of 900 KB are redacted',
+  progress: '32 calls that each report progress 2,000 times',
   state: '500 calls in a conversation with 50 KB of state',
 };
 

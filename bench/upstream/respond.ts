@@ -5,7 +5,7 @@ export interface Request {
   id?: string | number;
   method: string;
   params?: {
-    arguments?: { text: string; bytes?: number; stream?: boolean; hang?: boolean; rows?: number };
+    arguments?: { text: string; bytes?: number; stream?: boolean; hang?: boolean; rows?: number; steps?: number };
     _meta?: { progressToken?: string | number };
   };
 }
@@ -54,7 +54,8 @@ export function createResponder(toolNames: string[], era: 'modern' | 'legacy', u
       : `"error":{"code":${ErrorCode.methodNotFound},"message":"Not found"}`;
     const response = `{"jsonrpc":"2.0","id":${JSON.stringify(id)},${outcome}}`;
     const progressToken = params?._meta?.progressToken;
-    return progressToken === undefined ? [response] : [progress(progressToken), response];
+    if (progressToken === undefined) return [response];
+    return [...Array(params?.arguments?.steps ?? 1).fill(progress(progressToken)), response];
   };
 }
 

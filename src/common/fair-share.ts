@@ -56,6 +56,17 @@ export class Share {
     return this.#take(nothing, bytes / BYTES_PER_MS);
   }
 
+  /** Runs work that cannot wait, and charges for all of its time. */
+  timed<Result>(work: () => Result): Result {
+    const start = performance.now();
+    try {
+      return work();
+    } finally {
+      const ms = performance.now() - start;
+      this.#charge(ms, ms, start);
+    }
+  }
+
   #take<Result>(step: () => Result, untimedMs: number): Result | Promise<Result> {
     const now = performance.now();
     if (lastShare && lastShare !== this) contendedUntil = now + CONTENDED_MS;

@@ -6,12 +6,12 @@ const SMALL_RECORD = 1024;
 
 /** The time and the memory that a caller has for reading state. A small call can bring in a large one. */
 export interface Allowance {
-  share: Pick<Share, 'pace' | 'received'>;
+  share: Pick<Share, 'pace' | 'received' | 'timed'>;
   /** Counts so many bytes until the request ends. A returned promise waits for room, or rejects with `Overloaded`. */
   hold?(bytes: number): Promise<void> | undefined;
 }
 
-export const UNLIMITED: Allowance = { share: { pace: atOnce, received: () => undefined } };
+export const UNLIMITED: Allowance = { share: { pace: atOnce, received: () => undefined, timed: (work) => work() } };
 
 const isLarge = (text: string | undefined): text is string => text !== undefined && text.length > SMALL_RECORD;
 

@@ -1,3 +1,4 @@
+import type { Share } from '../common/fair-share.ts';
 import type { Identity } from '../identity/types.ts';
 import type { JsonObject } from '../mcp/json.ts';
 import type {
@@ -49,6 +50,8 @@ export interface Relay {
   notify(notification: Message): Promise<void> | undefined;
   /** Bytes of the answer as they arrive. While a returned promise is pending, reading pauses where it can. Never rejects. */
   received?(data: Buffer | string): Promise<void> | undefined;
+  /** Is charged for the notifications. */
+  share?: Pick<Share, 'timed' | 'received'>;
   /** Nothing reads the result's data, so it may be left as bytes. See `mcp/outline.ts`. */
   takesOutline?: boolean;
   /** A request for the client (elicitation, sampling, roots) from an upstream that waits for the answer. Never rejects. */

@@ -1,15 +1,17 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { decodeJwt } from 'jose';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { shareOf } from '../../src/common/fair-share.ts';
 import { digest } from '../../src/store/records.ts';
 import { chat, held, said, stage } from '../gate/support.ts';
-import { ALLOW_ALL, socketTo, wire } from '../protocol/support/wire.ts';
-import { ERAS, post } from '../support/clients.ts';
+import { ALLOW_ALL, begin, front, socketTo, wire } from '../protocol/support/wire.ts';
+import { ERAS, post, rawClient } from '../support/clients.ts';
+import { event, STREAM } from '../upstream/support/mock.ts';
 import { ADMIN, api } from './support.ts';
 
-/* Calls that are small on the wire, but costly because of the state that they bring in. */
+/* Calls that are small on the wire but costly, and calls that wait behind such work. */
 
 const POLICY = `${ALLOW_ALL}
 state: { seen: [], count: 0 }
@@ -86,6 +88,51 @@ test('bodies that wait to be parsed are bounded, and the refusal names the limit
   expect(await send()).toMatchObject({ status: 503, text: expect.stringContaining('limits.requests.perUser') });
   await Promise.all(waiting);
   expect((await send()).status).toBe(200);
+});
+
+describe('notifications', () => {
+  test("are charged to their user, and their stream waits for that user's share", async () => {
+    let report: (progress: number) => void;
+    const run = (_args, { response, params: { _meta } }) => {
+      response.writeHead(200, STREAM);
+      report = (progress) =>
+        response.write(
+          event({ method: 'notifications/progress', params: { progressToken: _meta.progressToken, progress } }),
+        );
+    };
+    const config = { limits: { shutdown: '200ms' } };
+    const { gateway, client, forwarded } = await stage(POLICY, { ...TOOLS, run }, { config });
+    const { compose } = await client('2026', { user: 'chatty' });
+    const stream = begin(gateway.url, compose('tools/call', { name: 'run', _meta: { progressToken: 't' } }));
+    await expect.poll(forwarded).toEqual(['run']);
+
+    const share = await holdUp(gateway, 'chatty', 2000);
+    const [timed, earlierStep] = [vi.spyOn(share, 'timed'), vi.fn()];
+    void share.pace(earlierStep);
+    for (const progress of [1, 2]) {
+      report(progress);
+      await expect.poll(stream.methods, { timeout: 10_000 }).toHaveLength(progress);
+    }
+    expect(earlierStep).toHaveBeenCalled();
+    expect(timed).toHaveBeenCalledTimes(2);
+  });
+
+  test.each(['user', 'shared'])(
+    'in a burst all arrive, in order, from a process of isolation: %s',
+    async (isolation) => {
+      const command = [process.execPath, fileURLToPath(new URL('large-stdio.mjs', import.meta.url))];
+      const { url } = await front({ up: { command, isolation } });
+      const { compose } = await rawClient('2026', url);
+      await shareOf('somebody else').received(0);
+      const stream = begin(url, compose('tools/call', { name: 'ping', _meta: { progressToken: 't' } }));
+      await expect.poll(() => stream.ended, { timeout: 20_000 }).toBe(true);
+      const steps = Array.from({ length: 100 }, (_, at) => at + 1);
+      expect(stream.messages().map(({ params, result }) => params?.progress ?? result.content)).toEqual([
+        ...steps,
+        said('ok').content,
+      ]);
+    },
+  );
 });
 
 describe('a cancellation', () => {

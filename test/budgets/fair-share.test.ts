@@ -87,6 +87,13 @@ test('bytes count, though they take no time that shows', async () => {
   expect(Math.max(...turns)).toBe(4);
 });
 
+test('work that cannot wait goes at once, and later steps pay for it', async () => {
+  contend();
+  for (let piece = 0; piece < 2000; piece++) expect(heavy.timed(() => spend(0.05) ?? piece)).toBe(piece);
+  await heavy.pace(() => {});
+  expect(clock.restedMs).toBeCloseTo(50);
+});
+
 test("each step runs once, in its user's order, and gives its own result or error", async () => {
   const step = fc.record({ user: fc.nat(2), ms: fc.constantFrom(0, 0.05, 2, 90), fails: fc.boolean() });
   const holds = fc.asyncProperty(fc.array(step, { maxLength: 200, size: 'max' }), async (steps) => {

@@ -67,7 +67,7 @@ function auditStart(call: Call, ticket: Ticket): void {
 
 function send({ call, ticket, round }: Admitted, upstream: Upstream, channel: Channel): Exchange {
   const { context, plan, span } = call;
-  const { method, meta, client, params: sent } = context.request;
+  const { method, meta, client, allowance, params: sent } = context.request;
   const { target } = plan;
 
   // Built field by field, so that nothing reaches the upstream that was not judged.
@@ -83,6 +83,7 @@ function send({ call, ticket, round }: Admitted, upstream: Upstream, channel: Ch
     notify: (notification) => (wants(client, notification) ? channel.notify(notification) : undefined),
     takesOutline: !plan.readsResult && !context.services.telemetry.record,
     received: (piece) => channel.received?.(piece),
+    share: allowance.share,
     ask: async (question) => (canAnswer(client, question) && channel.ask ? channel.ask(question) : CANNOT_ANSWER),
   };
   return upstream.send(

@@ -41,7 +41,7 @@ export class PendingRequest {
   unlist: (() => void) | undefined;
   /** How many things it waits for from the client. Silence is not counted meanwhile. */
   waits = 0;
-  /** Set while the client reads more slowly than the upstream writes. */
+  /** Set while the upstream writes faster than the client reads, or than its user's share allows. */
   backlog: Pause;
   readonly #table: RequestTable;
   readonly #silence: NodeJS.Timeout;

@@ -74,12 +74,16 @@ function relay(link: Link, call: PendingRequest, message: Message, own: PendingR
   call.heard();
   // One slow reader must not hold up a stream that other users share, so it loses notifications instead.
   const mayPause = own !== undefined || link.owner !== 'everyone';
-  if (call.backlog && !mayPause) return;
-  const draining = call.isOpen ? call.options.relay?.notify(message) : undefined;
-  if (!draining) return;
-  call.backlog ??= call.waitFor(Promise.race([draining, call.reply])).then(() => {
-    call.backlog = undefined;
-  });
+  const to = call.options.relay;
+  if (!to || !call.isOpen || (call.backlog && !mayPause)) return;
+  // A notification keeps its place among the others, so it is the stream that waits for the user's share.
+  const draining = to.share ? to.share.timed(() => to.notify(message)) : to.notify(message);
+  const pause = draining ?? (mayPause && !call.backlog ? to.share?.received(0) : undefined);
+  if (pause) {
+    call.backlog ??= call.waitFor(Promise.race([pause, call.reply])).then(() => {
+      call.backlog = undefined;
+    });
+  }
   return mayPause ? call.backlog : undefined;
 }
 
