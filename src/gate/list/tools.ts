@@ -12,11 +12,11 @@ import type { ToolEntry } from '../view/tools.ts';
 const WIDGETS_EXTENSION = 'io.modelcontextprotocol/ui';
 
 export interface ToolList {
-  json: RawJson;
+  json: RawJson<Buffer>;
   record: ListRecord;
 }
 
-/** Each list is made once for all callers who get the same. */
+/** Each list is made once for all callers who get the same. It is kept as bytes, so no reply encodes it again. */
 const lists = new WeakMap<Listing, Map<string, ToolList>>();
 
 export function toolList(context: RequestContext, mode: ListMode, listing: Listing): ToolList {
@@ -53,7 +53,7 @@ export function toolList(context: RequestContext, mode: ListMode, listing: Listi
     tokens: listTokens(definitions),
     upstreamTokens: listTokens(entries.flatMap((tool) => (tool.upstream ? tool.own : []))),
   };
-  const list = { json: new RawJson(stringifyJson(definitions)), record };
+  const list = { json: new RawJson(Buffer.from(stringifyJson(definitions))), record };
   lists.set(listing, variants.set(key, list));
   return list;
 }
