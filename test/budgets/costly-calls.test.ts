@@ -117,6 +117,30 @@ describe('notifications', () => {
     expect(timed).toHaveBeenCalledTimes(2);
   });
 
+  const chunked = (text: string) => `${text.length.toString(16)}\r\n${text}\r\n`;
+  test.each([
+    ['chunks', ([first, last]) => [`transfer-encoding: chunked\r\n\r\n${chunked(first)}`, chunked(last) + chunked('')]],
+    ['a length', ([first, last]) => [`content-length: ${(first + last).length}\r\n\r\n${first}`, last]],
+    ['no framing', ([first, last]) => [`\r\n${first}`, last]],
+  ])('that pause a stream with %s lose no result, though the upstream hangs up meanwhile', async (user, frame) => {
+    const seen = vi.fn();
+    const { gateway, client } = await stage(POLICY, { ...TOOLS, run: (_args, request) => seen(request) });
+    const { compose } = await client('2026', { user });
+    const stream = begin(gateway.url, compose('tools/call', { name: 'run', _meta: { progressToken: 't' } }));
+    await expect.poll(() => seen).toHaveBeenCalled();
+
+    const [{ id, params, response }] = seen.mock.lastCall;
+    const [first, last] = frame([
+      event({ method: 'notifications/progress', params: { progressToken: params._meta.progressToken, progress: 1 } }),
+      event({ id, result: said('done') }),
+    ]);
+    await holdUp(gateway, user, 1000);
+    response.socket.write(`HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n${first}`);
+    await expect.poll(stream.methods).toHaveLength(1);
+    response.socket.end(last);
+    await expect.poll(() => stream.messages()[1]?.result, { timeout: 10_000 }).toMatchObject(said('done'));
+  });
+
   test.each(['user', 'shared'])(
     'in a burst all arrive, in order, from a process of isolation: %s',
     async (isolation) => {
