@@ -24,7 +24,7 @@ const FIRST_QUEUED_STEPS = 4;
 /** Runs a step of work now or later, and gives its result. */
 export type Pace = <Result>(step: () => Result) => Result | Promise<Result>;
 
-export const atOnce: Pace = (step) => step();
+export const atOnce = <Result>(step: () => Result): Result => step();
 
 const nothing = (): undefined => undefined;
 

@@ -11,7 +11,7 @@ export interface Allowance {
   hold?(bytes: number): Promise<void> | undefined;
 }
 
-export const UNLIMITED: Allowance = { share: { pace: atOnce, received: () => undefined, timed: (work) => work() } };
+export const UNLIMITED: Allowance = { share: { pace: atOnce, received: () => undefined, timed: atOnce } };
 
 const isLarge = (text: string | undefined): text is string => text !== undefined && text.length > SMALL_RECORD;
 

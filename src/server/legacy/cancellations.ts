@@ -21,6 +21,7 @@ export function createCancellations(bus: Bus): Cancellations {
   const open = new InFlightSet<{ channel: LegacyChannel; id: RequestId }>();
   // A cancellation overtakes a request whose body is still arriving, or waits to be parsed.
   const unmatchedAt = new LRUCache<string, number>({ max: 10_000 });
+  // Spares most requests the digest.
   let lastUnmatchedAt = 0;
 
   bus.on(CANCELLED, ({ session, id }) => {
